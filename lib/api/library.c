@@ -1,0 +1,1 @@
+#include <fewshot.h>

@@ -1,0 +1,11 @@
+sources += files(
+  'cpu.c',
+  'error.c',
+  'file.c',
+  'json.c',
+  'memory.c',
+  'options.c',
+  'pool.c',
+  'random.c',
+  'text.c',
+)

@@ -1,0 +1,166 @@
+#include "base/pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/cpu.h"
+#include "base/memory.h"
+
+/* Operators follow each other within microseconds, sooner than a sleeping thread wakes. */
+static const double SPIN_SECONDS = 300e-6;
+
+/* A worker's seat goes IDLE -> INVITED -> WORKING -> IDLE. The caller withdraws an invitation that
+ * was not taken up in time, so it never waits for a thread that the system is not running. */
+enum { IDLE, INVITED, WORKING, DISMISSED };
+
+typedef struct seat {
+    alignas(FS_CACHE_LINE) atomic_int state;
+    atomic_int sleepers;
+    pthread_t thread;
+    alignas(FS_CACHE_LINE) atomic_size_t next; /* this worker's share is [next, end) */
+    size_t end;
+} seat;
+
+static struct {
+    atomic_bool busy; /* its holder owns everything below but `holders` */
+    atomic_size_t holders;
+    size_t started; /* seats 1 .. started have a thread */
+    size_t threads;
+    fs_task *task;
+    void *context;
+    seat seats[FS_MAX_THREADS];
+} pool;
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void wait_while(seat *at, int state) {
+    const double deadline = fs_now() + SPIN_SECONDS;
+    for (unsigned spins = 1; atomic_load(&at->state) == state; spins++) {
+        if (spins % 64 || fs_now() < deadline) {
+            relax();
+            continue;
+        }
+        atomic_fetch_add(&at->sleepers, 1);
+        syscall(SYS_futex, &at->state, FUTEX_WAIT_PRIVATE, state, NULL);
+        atomic_fetch_sub(&at->sleepers, 1);
+    }
+}
+
+static void announce(seat *at, int state) {
+    atomic_store(&at->state, state);
+    if (atomic_load(&at->sleepers))
+        syscall(SYS_futex, &at->state, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+static void run_shares(size_t worker) {
+    for (size_t i = 0; i < pool.threads; i++) {
+        seat *share = &pool.seats[(worker + i) % pool.threads];
+        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+            const size_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
+            if (index < share->end)
+                pool.task(pool.context, index, worker);
+        }
+    }
+}
+
+static void *work(void *argument) {
+    seat *own = argument;
+    for (;;) {
+        wait_while(own, IDLE);
+        int state = INVITED;
+        if (atomic_compare_exchange_strong(&own->state, &state, WORKING)) {
+            run_shares((size_t)(own - pool.seats));
+            announce(own, IDLE);
+        } else if (state == DISMISSED) {
+            return NULL;
+        }
+    }
+}
+
+/* The child of a fork has none of the threads: it forgets them and starts its own. */
+static void forget_workers(void) {
+    pool.started = 0;
+    atomic_store(&pool.busy, false);
+}
+
+static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+static void start_workers(size_t wanted) {
+    /* Signals belong to the host's threads; workers inherit this mask. */
+    sigset_t all, host;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &host);
+    while (pool.started < wanted) {
+        seat *next = &pool.seats[pool.started + 1];
+        atomic_store(&next->state, IDLE);
+        atomic_store(&next->sleepers, 0);
+        if (pthread_create(&next->thread, NULL, work, next))
+            break;
+        pool.started++;
+    }
+    pthread_sigmask(SIG_SETMASK, &host, NULL);
+}
+
+static bool try_to_own_pool(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    return !atomic_load_explicit(&pool.busy, memory_order_relaxed) &&
+           !atomic_exchange(&pool.busy, true);
+}
+
+void fs_parallel(size_t threads, size_t count, fs_task *task, void *context) {
+    threads = fs_min(fs_min(threads, count), FS_MAX_THREADS);
+    if (threads <= 1 || !try_to_own_pool()) {
+        for (size_t index = 0; index < count; index++)
+            task(context, index, 0);
+        return;
+    }
+    if (pool.started < threads - 1)
+        start_workers(threads - 1);
+    pool.threads = threads = fs_min(threads, pool.started + 1);
+    pool.task = task;
+    pool.context = context;
+    for (size_t i = 0; i < threads; i++) {
+        atomic_store_explicit(&pool.seats[i].next, count * i / threads, memory_order_relaxed);
+        pool.seats[i].end = count * (i + 1) / threads;
+    }
+    for (size_t i = 1; i < threads; i++)
+        announce(&pool.seats[i], INVITED);
+    run_shares(0);
+    for (size_t i = 1; i < threads; i++) {
+        int state = INVITED;
+        if (!atomic_compare_exchange_strong(&pool.seats[i].state, &state, IDLE) && state == WORKING)
+            wait_while(&pool.seats[i], WORKING);
+    }
+    atomic_store(&pool.busy, false);
+}
+
+void fs_pool_retain(void) {
+    atomic_fetch_add(&pool.holders, 1);
+}
+
+void fs_pool_release(void) {
+    /* If the pool is busy, a new handle has come along, and its release will end the threads. */
+    if (atomic_fetch_sub(&pool.holders, 1) != 1 || !try_to_own_pool())
+        return;
+    for (; pool.started; pool.started--) {
+        announce(&pool.seats[pool.started], DISMISSED);
+        pthread_join(pool.seats[pool.started].thread, NULL);
+    }
+    atomic_store(&pool.busy, false);
+}

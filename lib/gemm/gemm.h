@@ -1,0 +1,76 @@
+/* The one matrix product: out = activation(A * B + bias + residual).
+ *
+ * B is packed once into panels, and A is converted, or used in place in fp32. On the native back
+ * end an element's value depends only on its row of A and its column of B, so splitting a product
+ * among threads or batches never changes it. Only fs_matmul() allocates, fails or starts threads.
+ */
+#pragma once
+
+#include "base/options.h"
+#include "kernels/activation.h"
+#include "kernels/tile.h"
+
+/* A back end at one number format. */
+typedef struct fs_gemm {
+    const fs_tile_kernels *tile;
+    fs_isa isa; /* for the vector kernels that run beside it */
+    bool cblas;
+} fs_gemm;
+
+/* Follows the options `gemm` and `isa`. A format that they lack gives way to a wider one. */
+fs_gemm fs_gemm_select(const fewshot_options *options, fs_number_format format);
+
+/* How many of our threads may multiply. CBLAS brings its own, so it gets one caller. */
+static inline size_t fs_gemm_threads(fs_gemm gemm, size_t threads) {
+    return gemm.cblas ? 1 : threads;
+}
+
+/* ---- B ---- */
+
+typedef struct fs_packed {
+    fs_gemm gemm;
+    size_t depth, columns;
+    uint32_t *panels; /* the start of its memory */
+    float *steps, *sums;
+} fs_packed;
+
+/* A multiple of the cache line. */
+size_t fs_packed_size(fs_gemm gemm, size_t depth, size_t columns);
+
+/* Lays a packed matrix out in fs_packed_size() bytes, aligned to a cache line. */
+fs_packed fs_packed_at(fs_gemm gemm, size_t depth, size_t columns, void *memory);
+
+/* Packs `b` as the columns from `first_column`, a multiple of the tile's lanes. */
+void fs_gemm_pack(const fs_packed *packed, fs_matrix b, size_t first_column);
+
+/* ---- A ---- */
+
+/* The scratch bytes that fs_gemm_rows() needs for a matrix of this shape; its data is not read. */
+size_t fs_gemm_rows_size(fs_gemm gemm, fs_matrix a);
+
+/* Readies the left operand. In fp32 it needs no scratch unless it is transposed. */
+fs_rows fs_gemm_rows(fs_gemm gemm, fs_matrix a, void *scratch);
+
+fs_rows fs_rows_range(fs_rows a, size_t first, size_t count);
+
+/* ---- The product ---- */
+
+typedef struct fs_output {
+    float *data;
+    size_t stride;
+    const float *bias;     /* one per column, or NULL */
+    const float *residual; /* laid out as `data`, which it may be; or NULL */
+    fs_activation activation;
+} fs_output;
+
+/* Computes `columns` columns from `first_column`, a multiple of the panel's width. `out` describes
+ * the whole result, from column 0. */
+void fs_gemm_multiply_columns(fs_rows a, const fs_packed *b, size_t first_column, size_t columns,
+                              fs_output out);
+
+static inline void fs_gemm_multiply(fs_rows a, const fs_packed *b, fs_output out) {
+    fs_gemm_multiply_columns(a, b, 0, b->columns, out);
+}
+
+/* All of the above for a product that is computed once. */
+fewshot_status fs_matmul(fs_gemm gemm, size_t threads, fs_matrix a, fs_matrix b, fs_output out);

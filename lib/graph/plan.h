@@ -1,0 +1,64 @@
+/* A graph made ready to run: operators fused, weights packed, every buffer placed in one arena.
+ *
+ * A plan never changes, so threads share it, each with a run of its own. The graph may be freed
+ * once the plan is made. So may an inference plan's parameters; a training plan goes on using its
+ * own. Results do not depend on the number of threads. */
+#pragma once
+
+#include "base/options.h"
+#include "graph/graph.h"
+
+/* In the order of the choices of the option `precision`. */
+typedef enum fs_precision {
+    FS_PRECISION_AUTO,
+    FS_PRECISION_FP32,
+    FS_PRECISION_BF16,
+    FS_PRECISION_INT8,
+    FS_PRECISION_FAST
+} fs_precision;
+
+/* `wanted`, which is not AUTO, or fp32 if the options `gemm` and `isa` leave nothing faster. */
+fs_precision fs_precision_available(fs_precision wanted, const fewshot_options *options);
+
+typedef struct fs_plan fs_plan;
+typedef struct fs_run fs_run;
+
+/* Plans for one image at a time, so that no image can affect another. Fails, naming the tensor, if
+ * a weight is not finite. Reads the options `gemm`, `isa` and `threads`. */
+fewshot_status fs_plan_inference(const fs_graph *graph, fs_precision precision,
+                                 const fewshot_options *options, fs_plan **plan);
+
+typedef struct fs_training {
+    size_t batch;
+    fs_precision precision; /* FP32 or BF16 */
+    /* A BatchNorm whose weight trains then uses the batch's statistics, and moves its running ones,
+     * which must be owned float32, towards them by a tenth. */
+    bool batch_statistics;
+} fs_training;
+
+/* Plans both passes. Whatever precedes the first parameter that has a gradient is planned as for
+ * inference. Each forward pass reads the trainable weights afresh. */
+fewshot_status fs_plan_training(const fs_graph *graph, fs_training training,
+                                const fewshot_options *options, fs_plan **plan);
+
+void fs_plan_free(fs_plan *plan);
+
+/* The bytes that a run on `threads` threads takes. */
+size_t fs_run_size(const fs_plan *plan, size_t threads);
+
+/* Borrows an arena for use on at most `threads` threads. The plan keeps those that are given back,
+ * so a warm call allocates nothing. */
+fewshot_status fs_run_acquire(const fs_plan *plan, size_t threads, fs_run **run);
+void fs_run_release(fs_run *run);
+
+/* batch x height x width x channels, to be filled before every forward pass. */
+float *fs_run_input(fs_run *run);
+
+/* batch x rows, for graphs that select rows: a permutation for each image, filled likewise. */
+uint32_t *fs_run_order(fs_run *run);
+
+/* Returns batch x (the graph's output), valid until the next pass of either direction. */
+const float *fs_run_forward(fs_run *run);
+
+/* Takes the gradient of the loss by that output, and writes every trainable parameter's. */
+void fs_run_backward(fs_run *run, const float *output_gradient);

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <immintrin.h>
+
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2 };
+#include "kernels/isa/types.h"
+
+INLINE __m256i first_lanes(size_t count) {
+    return (__m256i)((vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+}
+
+INLINE vf vf_load_first(const float *from, size_t count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+INLINE void vf_store_first(float *to, vf v, size_t count) {
+    _mm256_maskstore_ps(to, first_lanes(count), v);
+}
+
+INLINE vf vf_fma(vf a, vf b, vf c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE vf vf_max(vf a, vf b) {
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vf vf_min(vf a, vf b) {
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vf vf_reciprocal(vf v) {
+    return 1 / v;
+}
+
+INLINE float vf_sum_lanes(vf v) {
+    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+}
+
+INLINE float vf_max_lane(vf v) {
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return _mm_max_ss(half, _mm_movehdup_ps(half))[0];
+}
+
+INLINE vi vf_round(vf v) {
+    return (vi)_mm256_cvtps_epi32(v);
+}
+
+INLINE void vf_transpose(vf v[LANES]) {
+    vf t[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i += 2) {
+        t[i] = _mm256_unpacklo_ps(v[i], v[i + 1]);
+        t[i + 1] = _mm256_unpackhi_ps(v[i], v[i + 1]);
+    }
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const vf even = _mm256_shuffle_ps(t[i], t[i + 2], 0x44);
+        const vf odd = _mm256_shuffle_ps(t[i], t[i + 2], 0xEE);
+        const vf next_even = _mm256_shuffle_ps(t[i + 4], t[i + 6], 0x44);
+        const vf next_odd = _mm256_shuffle_ps(t[i + 4], t[i + 6], 0xEE);
+        v[2 * i] = _mm256_permute2f128_ps(even, next_even, 0x20);
+        v[2 * i + 1] = _mm256_permute2f128_ps(odd, next_odd, 0x20);
+        v[2 * i + 4] = _mm256_permute2f128_ps(even, next_even, 0x31);
+        v[2 * i + 5] = _mm256_permute2f128_ps(odd, next_odd, 0x31);
+    }
+}

@@ -1,0 +1,80 @@
+/* The GEMM's innermost layer, built once per instruction set and number format.
+ *
+ * Every format works in 32-bit words that hold 1, 2 or 4 neighbours along the depth. A tile
+ * broadcasts a word of each row of A against vectors of words of B, so only the conversion and the
+ * multiply-accumulate step differ between formats. */
+#pragma once
+
+#include <stdint.h>
+
+#include "kernels/matrix.h"
+
+typedef enum fs_number_format {
+    FS_FORMAT_F32,
+    FS_FORMAT_BF16,
+    /* Rows of A and columns of B are scaled to a Euclidean length just under 2^15, so no dot
+     * product can overflow. That keeps about three more bits than bf16, at the same speed. */
+    FS_FORMAT_I16,
+    /* A is unsigned, spanning each row's range; B is signed, spanning each column's magnitude. */
+    FS_FORMAT_I8
+} fs_number_format;
+
+/* How integers stand for a row of A: value = step * integer + offset. */
+typedef struct fs_quantum {
+    float step, offset;
+} fs_quantum;
+
+/* What decides a quantum. The bounds of several rows combine field by field. */
+typedef struct fs_bounds {
+    float lowest, highest; /* including zero */
+    float squares;         /* the largest sum of squares of a row */
+} fs_bounds;
+
+/* The left operand, converted. A convolution's row is several runs of an image. */
+typedef struct fs_rows {
+    const char *data;
+    size_t count;
+    size_t stride;           /* bytes between rows, unless there are */
+    const uint32_t *offsets; /* the bytes from `data` to each row */
+    size_t runs, run_stride; /* each row's runs and the bytes between them */
+    size_t run_words;
+    const fs_quantum *quanta; /* integer formats only */
+    bool one_quantum;         /* which then serves all rows */
+} fs_rows;
+
+/* One panel's share of a product: out = A * panel + bias + residual, or its ReLU. */
+typedef struct fs_panel_product {
+    fs_rows a;
+    const uint32_t *panel; /* words x (columns rounded up to whole vectors) */
+    size_t columns;
+    const float *steps, *sums; /* integer formats: each column's step, and its sum in steps */
+    const float *bias;         /* may be NULL, like `residual` */
+    const float *residual;
+    size_t residual_stride;
+    bool relu;
+    float *out;
+    size_t out_stride;
+    const char *upcoming; /* the next panel, to fetch from memory meanwhile */
+} fs_panel_product;
+
+typedef struct fs_tile_kernels {
+    fs_number_format format;
+    size_t group; /* values per word */
+    size_t lanes;
+    size_t rows, columns; /* of a full tile; `columns` is also the width of a panel */
+
+    void (*multiply)(const fs_panel_product *product);
+
+    /* Packs at most `lanes` columns of B into a panel whose rows are `stride` words apart. */
+    void (*pack)(fs_matrix b, uint32_t *panel, size_t stride, float *steps, float *sums);
+
+    /* Converts rows of A, which is not transposed, each with a quantum of its own, into whole words
+     * `stride` bytes apart. */
+    void (*convert_rows)(fs_matrix a, void *words, size_t stride, fs_quantum *quanta);
+
+    /* The same in three steps, for the pixels of an image, which share a quantum. `convert` writes
+     * exactly `count` values, and zeros if `values` is NULL. */
+    fs_bounds (*measure)(fs_matrix a);
+    fs_quantum (*quantum)(fs_bounds bounds);
+    void (*convert)(const float *values, size_t count, fs_quantum quantum, void *converted);
+} fs_tile_kernels;

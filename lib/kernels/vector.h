@@ -1,0 +1,91 @@
+/* The vocabulary that kernels are written in. Each instruction set's header supplies
+ *
+ *   LANES, TILE_ROWS, TILE_VECTORS     the vector's width and the GEMM's register tile
+ *   vf_load_first, vf_store_first      fewer than LANES floats; the other lanes load as zero
+ *   vf_fma(a, b, c)                    a * b + c
+ *   vf_max, vf_min                     lane by lane; a NaN in the second argument is kept
+ *   vf_reciprocal, vf_round            1 / v, and the nearest integers
+ *   vf_sum_lanes, vf_max_lane          across the lanes
+ *   vf_transpose                       of LANES vectors, in place
+ *
+ * Only files that Meson compiles once per instruction set include this. */
+#pragma once
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Before a loop with a constant bound, so that the arrays it indexes stay in registers. */
+#if defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 36")
+#endif
+
+/* This build's name for a table: KERNELS(fs_row_kernels) is fs_row_kernels_avx2, for example. */
+#define KERNELS(type) KERNELS_JOIN(type, KERNELS_BUILD)
+#define KERNELS_JOIN(type, build) KERNELS_PASTE(type, build)
+#define KERNELS_PASTE(type, build) type##_##build
+
+#if defined(KERNELS_AVX512)
+#include "kernels/isa/avx512.h"
+#elif defined(KERNELS_AVX2)
+#include "kernels/isa/avx2.h"
+#elif defined(KERNELS_NEON)
+#include "kernels/isa/neon.h"
+#else
+#include "kernels/isa/portable.h"
+#endif
+
+/* The next vector of an array that has `left` floats to go. */
+INLINE vf vf_load_some(const float *from, size_t left) {
+    return __builtin_expect(left >= LANES, 1) ? vf_load(from) : vf_load_first(from, left);
+}
+
+INLINE void vf_store_some(float *to, vf v, size_t left) {
+    if (__builtin_expect(left >= LANES, 1))
+        vf_store(to, v);
+    else
+        vf_store_first(to, v, left);
+}
+
+/* `v` in the first `left` lanes and `fill` in the others. */
+INLINE vf vf_keep_some(vf v, size_t left, float fill) {
+    static const int32_t lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (__builtin_expect(left >= LANES, 1))
+        return v;
+    return vf_select((vi)vf_load(lanes) < (int32_t)left, v, vf_set(fill));
+}
+
+/* The polynomial c[0] x^(count - 1) + ... + c[count - 1]. */
+INLINE vf vf_polynomial(vf x, const float *c, int count) {
+    vf sum = vf_set(c[0]);
+    UNROLL
+    for (int i = 1; i < count; i++)
+        sum = vf_fma(sum, x, vf_set(c[i]));
+    return sum;
+}
+
+/* 2^x for x below 127, by a polynomial for the fraction in [-0.5, 0.5]. Results stop at 2^-100,
+ * which keeps what is computed from them clear of slow subnormal numbers. */
+INLINE vf vf_exp2_by(vf x, const float *c, int count) {
+    const float shift = 0x1.8p23f; /* leaves the nearest integer in the low bits */
+    x = vf_max(vf_set(-100), x);
+    const vf shifted = x + shift;
+    const vf power = (vf)(((vu)shifted << 23) + (vu)vf_set(1));
+    return vf_polynomial(x - (shifted - shift), c, count) * power;
+}
+
+/* To a relative 2e-7. */
+INLINE vf vf_exp2(vf x) {
+    static const float c[] = {1.3264727e-3f, 9.6715129e-3f, 5.5507337e-2f,
+                              2.4022242e-1f, 6.9314698e-1f, 1};
+    return vf_exp2_by(x, c, 6);
+}
+
+INLINE vf vf_exp(vf x) {
+    return vf_exp2(x * (float)M_LOG2E);
+}

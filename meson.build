@@ -1,0 +1,43 @@
+project(
+  'libfewshot',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: [
+    'c_std=c11',
+    'buildtype=release',
+    'warning_level=2',
+    'default_library=both',
+  ],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DFEWSHOT_VERSION="@0@"'.format(meson.project_version()),
+  '-fno-math-errno',
+  '-ffp-contract=off',
+  '-Wformat=2',
+  '-Wno-format-nonliteral',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+
+public_include = include_directories('include')
+install_headers('include/fewshot.h')
+
+subdir('lib')
+subdir('pkgconfig')
+if get_option('cli')
+  subdir('cli')
+endif
+subdir('examples')
+
+check = dependency('check', required: get_option('tests'))
+if check.found()
+  subdir('tests')
+endif

@@ -1,0 +1,14 @@
+test_support = declare_dependency(
+  link_with: static_library(
+    'test-support',
+    'support/support.c',
+    dependencies: [check, internals_dep],
+  ),
+  compile_args: '-DTEST_SOURCE_DIR="@0@"'.format(meson.current_source_dir()),
+  include_directories: include_directories('.'),
+  dependencies: [check, internals_dep],
+)
+
+foreach area : ['core', 'images', 'models', 'heads', 'handles', 'train', 'cli']
+  subdir(area)
+endforeach
