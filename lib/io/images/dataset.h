@@ -1,0 +1,42 @@
+/* The inside of fewshot_dataset. fewshot_dataset_count() gives the number of items. Everything here
+ * may be called from any number of threads at once. */
+#pragma once
+
+#include "base/options.h"
+#include "io/images/preprocess.h"
+
+/* The name is never NULL and may be in any encoding. Label and group are UTF-8, or NULL. */
+const char *fs_dataset_name(const fewshot_dataset *dataset, size_t index);
+const char *fs_dataset_label(const fewshot_dataset *dataset, size_t index);
+const char *fs_dataset_group(const fewshot_dataset *dataset, size_t index);
+
+/* ---- Classes ---- */
+
+typedef struct fs_dataset_classes {
+    size_t count;
+    const char **labels; /* [count], in fs_natural_compare() order; borrowed from the dataset */
+    size_t *of_item;     /* [items]: the class of each */
+    size_t *members;     /* [items]: item indices, class by class and ascending within each */
+    size_t *starts;      /* [count + 1]: where each class begins in `members` */
+} fs_dataset_classes;
+
+/* Fails, naming the image, if one has no label. */
+fewshot_status fs_dataset_classes_find(const fewshot_dataset *dataset, fs_dataset_classes *classes);
+void fs_dataset_classes_release(fs_dataset_classes *classes);
+
+/* ---- Decoding ---- */
+
+/* Memory that one worker reuses from image to image, so that warm calls on raw pixels allocate
+ * nothing. It starts as a NULL pointer, which the first call fills. */
+typedef struct fs_image_scratch fs_image_scratch;
+void fs_image_scratch_free(fs_image_scratch *scratch);
+
+/* Writes image `index` as side x side x 3 normalised floats. A failure's message names it. */
+fewshot_status fs_dataset_tensor(const fewshot_dataset *dataset, size_t index,
+                                 const fs_preprocessing *preprocessing, fs_image_scratch **scratch,
+                                 float *tensor);
+
+/* The same before normalisation, as side x side x 3 bytes: what a training cache keeps. */
+fewshot_status fs_dataset_rgb(const fewshot_dataset *dataset, size_t index,
+                              const fs_preprocessing *preprocessing, fs_image_scratch **scratch,
+                              uint8_t *rgb);

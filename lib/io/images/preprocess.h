@@ -1,0 +1,31 @@
+/* How a picture of any size becomes a backbone's input: resize in 8 bits exactly as Pillow does,
+ * crop, divide by 255, subtract the mean, divide by the standard deviation. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cpu.h"
+
+typedef enum fs_filter { FS_FILTER_BICUBIC, FS_FILTER_BILINEAR } fs_filter;
+
+typedef enum fs_framing {
+    FS_FRAMING_WHOLE,      /* squash the whole frame to `side` x `side` */
+    FS_FRAMING_SHORT_SIDE, /* bring the short side to `resized`, then crop the centre */
+    FS_FRAMING_SQUARE,     /* squash to `resized` x `resized`, then crop the centre */
+    FS_FRAMING_FIT         /* keep the shape and only shrink, to fit `side`: for thumbnails */
+} fs_framing;
+
+typedef struct fs_preprocessing {
+    size_t side; /* of the square result */
+    fs_framing framing;
+    size_t resized;    /* at least `side`; read by the framings that crop */
+    bool crop_to_even; /* timm rounds half the excess to even; transformers floors it */
+    fs_filter filter;
+    float mean[3], std[3];
+    fs_isa isa; /* a cap; every instruction set gives the same bits */
+} fs_preprocessing;
+
+/* side x side x 3 bytes to as many floats. */
+void fs_normalise_pixels(const fs_preprocessing *preprocessing, const uint8_t *rgb, float *tensor);
