@@ -1,0 +1,1 @@
+sources += files('safetensors.c', 'saved.c')

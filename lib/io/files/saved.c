@@ -1,0 +1,140 @@
+#include "io/files/saved.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+void fs_saved_checksum(const fs_bytes *pieces, size_t count, char *digits) {
+    enum { RESUME_AT = FS_CRC_AT + FS_CRC_DIGITS };
+    const Bytef *first = pieces[0].data;
+    uLong crc =
+        crc32_z(crc32_z(0, first, FS_CRC_AT), first + RESUME_AT, pieces[0].size - RESUME_AT);
+    for (size_t i = 1; i < count; i++)
+        if (pieces[i].size) /* zlib starts afresh when it is given NULL */
+            crc = crc32_z(crc, pieces[i].data, pieces[i].size);
+    for (size_t i = FS_CRC_DIGITS; i-- > 0; crc >>= 4)
+        digits[i] = "0123456789abcdef"[crc & 15];
+}
+
+/* ---- Reading ---- */
+
+static fewshot_status check_envelope(fs_saved *saved, const char *kind) {
+    const fs_safetensors *file = &saved->file;
+    const char *version = fs_safetensors_metadata(file, "format_version");
+    const char *fields = fs_safetensors_metadata(file, "fields");
+    saved->kind = fs_safetensors_metadata(file, "kind");
+    /* The version comes first: a later one may be summed and laid out in another way. */
+    if (version && strtol(version, NULL, 10) > FS_FORMAT_VERSION)
+        return fs_fail(FEWSHOT_ERROR_UNSUPPORTED,
+                       "format version %s needs a later libfewshot; this one reads version %d",
+                       version, FS_FORMAT_VERSION);
+    if (!version || !fields || !saved->kind)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "not a file that libfewshot saved");
+    char digits[FS_CRC_DIGITS];
+    fs_saved_checksum(&file->bytes, 1, digits); /* those three keys make the file long enough */
+    if (memcmp(digits, (const char *)file->bytes.data + FS_CRC_AT, sizeof digits) != 0)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "the file is damaged: its checksum does not match");
+    if (kind && strcmp(kind, saved->kind) != 0)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "a %s file, but a %s file is needed", saved->kind,
+                       kind);
+    return fs_json_parse(fields, strlen(fields), "fields", &saved->fields);
+}
+
+fewshot_status fs_saved_open(fs_source source, const char *kind, fs_saved *saved) {
+    const char *name = source.path ? source.path : "the given bytes";
+    *saved = (fs_saved){0};
+    FS_TRY(source.path ? fs_safetensors_open(source.path, &saved->file)
+                       : fs_safetensors_parse(source.bytes, name, &saved->file));
+    saved->name = name;
+    const fewshot_status status = check_envelope(saved, kind);
+    if (!status)
+        return FEWSHOT_OK;
+    fs_saved_close(saved);
+    return fs_fail_within(status, "%s", name);
+}
+
+void fs_saved_close(fs_saved *saved) {
+    json_decref(saved->fields);
+    fs_safetensors_close(&saved->file);
+    *saved = (fs_saved){0};
+}
+
+fewshot_status fs_saved_tensor(const fs_saved *saved, const char *name, fs_dtype dtype, size_t rank,
+                               const size_t *shape, const fs_tensor **tensor) {
+    const fs_tensor *found = *tensor = fs_safetensors_find(&saved->file, name);
+    if (!found || found->dtype != dtype)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "tensor %s %s", name,
+                       found ? "has the wrong type" : "is missing");
+    size_t needed[FS_MAX_RANK];
+    for (size_t axis = 0; axis < rank; axis++)
+        needed[axis] = shape[axis] == FEWSHOT_NONE ? found->shape[axis] : shape[axis];
+    return fs_tensor_expect(found, name, rank, needed);
+}
+
+/* ---- Writing ---- */
+
+void fs_draft_tensor(fs_draft *draft, const char *prefix, const char *name, fs_tensor tensor) {
+    if (!draft->status)
+        draft->status =
+            fs_reserve(&draft->tensors, &draft->capacity, draft->count + 1, sizeof *draft->tensors);
+    const char *full_name = draft->status ? NULL : fs_format_new("%s%s", prefix, name);
+    if (full_name) {
+        draft->tensors[draft->count++] = (fs_named_tensor){full_name, tensor};
+        return;
+    }
+    fs_tensor_free(&tensor);
+    if (!draft->status)
+        draft->status = FEWSHOT_ERROR_MEMORY;
+}
+
+void *fs_draft_new_tensor(fs_draft *draft, const char *name, fs_dtype dtype, size_t rank,
+                          const size_t *shape) {
+    fs_tensor tensor = {0};
+    if (!draft->status)
+        draft->status = fs_tensor_new(&tensor, dtype, rank, shape);
+    fs_draft_tensor(draft, "", name, tensor);
+    return draft->status ? NULL : tensor.data;
+}
+
+void fs_draft_field(fs_draft *draft, const char *key, json_t *value) {
+    if (!draft->fields)
+        draft->fields = json_object();
+    if (json_object_set_new(draft->fields, key, value) && !draft->status)
+        draft->status = fs_fail(FEWSHOT_ERROR_MEMORY, "out of memory while saving %s", key);
+}
+
+static fewshot_status write_draft(const fs_draft *draft, const char *kind,
+                                  fs_destination destination) {
+    char *fields, version[16];
+    FS_TRY(fs_json_finish(draft->fields ? json_incref(draft->fields) : json_object(), &fields));
+    fs_format(version, sizeof version, "%d", FS_FORMAT_VERSION);
+    json_t *metadata = json_pack("{ss ss ss ss}", "crc32", "00000000", "format_version", version,
+                                 "kind", kind, "fields", fields);
+    free(fields);
+    if (!metadata)
+        return fs_fail(FEWSHOT_ERROR_MEMORY, "out of memory while saving a %s", kind);
+    fs_encoded encoded;
+    fewshot_status status = fs_safetensors_encode(draft->tensors, draft->count, metadata, &encoded);
+    if (!status) {
+        fs_saved_checksum(encoded.pieces, encoded.count, encoded.header + FS_CRC_AT);
+        status = fs_encoded_write(&encoded, destination);
+    }
+    fs_encoded_free(&encoded);
+    json_decref(metadata);
+    return status;
+}
+
+fewshot_status fs_draft_finish(fs_draft *draft, const char *kind, fs_destination destination) {
+    const fewshot_status status =
+        draft->status ? draft->status : write_draft(draft, kind, destination);
+    for (size_t i = 0; i < draft->count; i++) {
+        free((char *)draft->tensors[i].name);
+        fs_tensor_free(&draft->tensors[i].tensor);
+    }
+    free(draft->tensors);
+    json_decref(draft->fields);
+    *draft = (fs_draft){0};
+    return status;
+}

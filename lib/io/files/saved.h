@@ -1,0 +1,62 @@
+/* The library's own files: safetensors whose metadata holds a CRC-32 of all other bytes, a format
+ * version, a kind such as "classifier", and one JSON object of `fields`. */
+#pragma once
+
+#include "io/files/safetensors.h"
+
+enum {
+    FS_FORMAT_VERSION = 1,
+    FS_CRC_AT = 8 + sizeof "{\"__metadata__\":{\"crc32\":\"" - 1,
+    FS_CRC_DIGITS = 8
+};
+
+/* Writes the checksum of a file in pieces as lower-case digits, without a NUL. The first piece
+ * reaches past the place of those digits, which the checksum leaves out. */
+void fs_saved_checksum(const fs_bytes *pieces, size_t count, char *digits);
+
+/* ---- Reading ---- */
+
+/* Where a file comes from: `path`, or if that is NULL borrowed bytes. */
+typedef struct fs_source {
+    const char *path;
+    fs_bytes bytes;
+} fs_source;
+
+typedef struct fs_saved {
+    fs_safetensors file;
+    const char *name; /* for messages */
+    const char *kind;
+    json_t *fields;
+} fs_saved;
+
+/* Checks the version, the checksum and, unless it is NULL, the kind. Zeroes `saved` on failure. */
+fewshot_status fs_saved_open(fs_source source, const char *kind, fs_saved *saved);
+void fs_saved_close(fs_saved *saved);
+
+/* Finds a tensor of this type and shape; an axis given as FEWSHOT_NONE may have any length. */
+fewshot_status fs_saved_tensor(const fs_saved *saved, const char *name, fs_dtype dtype, size_t rank,
+                               const size_t *shape, const fs_tensor **tensor);
+
+/* ---- Writing ---- */
+
+/* A file being put together; a zeroed one is empty. Its first failure is kept in `status`, later
+ * additions do nothing, and fs_draft_finish() reports it. */
+typedef struct fs_draft {
+    fs_named_tensor *tensors;
+    size_t count, capacity;
+    json_t *fields;
+    fewshot_status status;
+} fs_draft;
+
+/* Adds a tensor as "<prefix><name>". The draft frees an FS_OWNED one and borrows any other. */
+void fs_draft_tensor(fs_draft *draft, const char *prefix, const char *name, fs_tensor tensor);
+
+/* Adds a new tensor of zeros and returns its data to be filled, or NULL. */
+void *fs_draft_new_tensor(fs_draft *draft, const char *name, fs_dtype dtype, size_t rank,
+                          const size_t *shape);
+
+/* Adds a field and releases `value`. NULL is taken for a lack of memory. */
+void fs_draft_field(fs_draft *draft, const char *key, json_t *value);
+
+/* Writes the file and frees the draft. */
+fewshot_status fs_draft_finish(fs_draft *draft, const char *kind, fs_destination destination);
