@@ -1,0 +1,57 @@
+/* A head turns embeddings into class probabilities and a novelty score. It never changes once it
+ * is fitted, so threads and classifiers may share one. It keeps no pointer to what it was made
+ * from: predicting takes the same support set again. */
+#pragma once
+
+#include "heads/base_statistics.h"
+#include "heads/support.h"
+
+typedef struct fs_head fs_head;
+
+/* What a fit may use besides the support set. Any pointer may be NULL; rows are `width` long. */
+typedef struct fs_head_extras {
+    const fs_base_statistics *base; /* the calibrator */
+    const float *unlabelled;        /* unlabelled_count x width, finite */
+    size_t unlabelled_count;
+    const float *base_mean;    /* a trained backbone's, for simpleshot without a calibrator */
+    const float *pair_weights; /* siamese: a pair's logit is pair_weights . |a - b| + pair_bias */
+    float pair_bias;
+    /* An output layer that was trained with the backbone, for transfer and transductive-finetune.
+     * Without one, as after an edit of the support set, those methods fit as auto does. */
+    const float *weights, *bias; /* class_count x width, and class_count */
+    bool unit_inputs;            /* the layer takes embeddings scaled to unit length */
+} fs_head_extras;
+
+/* Fits by the option `method`. `extras` may be NULL. Long fits report progress: a caller that fits
+ * on the pool's threads passes options without callbacks. */
+fewshot_status fs_head_fit(const fs_support *support, const fs_head_extras *extras,
+                           const fewshot_options *options, fs_head **head);
+
+fs_head *fs_head_retain(const fs_head *head);
+void fs_head_release(fs_head *head);
+
+/* Whether one image's answer depends on the others, so that a batch must be predicted whole. */
+bool fs_head_is_transductive(const fs_head *head);
+
+/* Answers for count x width finite `queries`. Either `predictions` (count) or `probabilities`
+ * (count x class_count) may be NULL; without predictions no nearest example is searched for. Of the
+ * options only threads, gemm, isa and the callbacks are read. */
+fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, const float *queries,
+                               size_t count, const fewshot_options *options,
+                               fewshot_prediction *predictions, float *probabilities);
+
+/* ---- Saving ---- */
+
+enum { FS_HEAD_TENSORS = 5 };
+extern const char *const fs_head_tensor_names[FS_HEAD_TENSORS];
+
+/* Views of the head's own memory, in the order of the names. One that it lacks has NULL data. */
+void fs_head_tensors(const fs_head *head, fs_tensor tensors[FS_HEAD_TENSORS]);
+
+/* An object with the method and every option that it read, resolved; NULL if memory ran out.
+ * Fitting with these, through fs_options_from_json(), follows the same recipe. */
+json_t *fs_head_settings(const fs_head *head);
+
+/* The way back, from untrusted tensors, which are checked and copied. */
+fewshot_status fs_head_restore(const fs_support *support, const fewshot_options *settings,
+                               const fs_tensor tensors[FS_HEAD_TENSORS], fs_head **head);
