@@ -1,0 +1,128 @@
+/* A network with its weights and preprocessing: everything that defines an embedding. */
+#pragma once
+
+#include "base/options.h"
+#include "graph/graph.h"
+#include "io/files/saved.h"
+#include "io/images/preprocess.h"
+#include "models/architecture.h"
+
+/* In the order of the choices of the option `pooling`. */
+typedef enum fs_pooling {
+    FS_POOLING_AUTO,
+    FS_POOLING_STANDARD, /* as the checkpoint's own code does */
+    FS_POOLING_LAYERS,   /* several depths side by side, at unit length */
+    FS_POOLING_PATCHES   /* a ViT's mean patch token, then its final LayerNorm */
+} fs_pooling;
+
+typedef enum fs_role {
+    FS_ROLE_MATRIX,    /* takes weight decay */
+    FS_ROLE_VECTOR,    /* a bias, gain or token */
+    FS_ROLE_POSITIONS, /* learned, except by MAE */
+    FS_ROLE_STATISTIC, /* BatchNorm's running mean or variance: changes, but has no gradient */
+    FS_ROLE_FIXED      /* never changes, as positions that are resampled for this image size */
+} fs_role;
+
+typedef enum fs_part { FS_PART_BODY, FS_PART_SIAMESE, FS_PART_DECODER } fs_part;
+
+enum { FS_WEIGHT_NAME_SIZE = 96, FS_FINGERPRINT_SIZE = 17 };
+
+typedef struct fs_weight {
+    fs_parameter parameter;
+    fs_role role;
+    fs_part part;
+    size_t depth; /* 0 before the blocks, 1 to `blocks` in them, `blocks` + 1 after them */
+    char name[FS_WEIGHT_NAME_SIZE];
+} fs_weight;
+
+static inline bool fs_weight_is_learned(const fs_weight *weight) {
+    return weight->role <= FS_ROLE_POSITIONS;
+}
+
+/* What training chose or measured, and a Hugging Face folder cannot say. */
+typedef struct fs_model_defaults {
+    size_t image_size;   /* or 0 */
+    fs_pooling pooling;  /* of embedding=full */
+    double temperature;  /* or 0 */
+    fs_tensor base_mean; /* [width], owned float32; or zeroed */
+} fs_model_defaults;
+
+typedef struct fs_model {
+    fs_architecture architecture;
+    json_t *config, *preprocessor; /* config.json, and preprocessor_config.json or NULL */
+    fs_model_defaults defaults;
+
+    /* The options `embedding`, `image_size` and `pooling`, resolved. */
+    bool standard;
+    fs_preprocessing preprocessing;
+    fs_pooling pooling;
+    size_t width; /* of an embedding */
+
+    fs_weight *weights; /* in order of use; they never move */
+    size_t weight_count;
+    fs_parameter positions; /* a ViT's, resampled for this image size; zeroed if they fit */
+
+    /* A Siamese network scores a pair as sigmoid(weight . |a - b| + bias); NULL in any other. */
+    fs_affine scorer;
+    size_t siamese_width; /* of the sigmoid layer that then ends the embedding, or 0 */
+
+    fs_safetensors *files; /* that the weights point into */
+    size_t file_count;
+} fs_model;
+
+/* These read the options of the group "backbone". */
+
+/* Opens a Hugging Face folder. The weights stay mapped. */
+fewshot_status fs_model_open(const char *folder, const fewshot_options *options, fs_model **model);
+
+/* Makes "conv4", "resnet12", "resnet18", "resnet34", "resnet50" or "vit" with owned float32
+ * weights, drawn from the option `seed` as PyTorch's reference models draw theirs. */
+fewshot_status fs_model_create(const char *architecture, const fewshot_options *options,
+                               fs_model **model);
+
+/* A copy to train, or a snapshot of one: owned float32 weights, no gradients, no decoder, no base
+ * mean or temperature. It embeds by `pooling` (AUTO: as `model` does), which becomes its default
+ * along with the image size. A change of pooling drops the Siamese part. */
+fewshot_status fs_model_copy(const fs_model *model, fs_pooling pooling, fs_model **copy);
+
+void fs_model_free(fs_model *model);
+
+/* Begins `graph` and appends the network, whose last value is the embedding. More operators may
+ * follow. Free the graph whatever the status. */
+fewshot_status fs_model_build(const fs_model *model, fs_graph *graph);
+
+/* Sixteen hexadecimal digits from the preprocessing and from samples of every weight. They depend
+ * on neither the files' paths nor their number format. */
+void fs_model_fingerprint(const fs_model *model, char fingerprint[FS_FINGERPRINT_SIZE]);
+
+/* ---- Parts that training adds to a copy ---- */
+
+/* Adds a pair scorer, unless there is one. Unless `layer_width` is 0, the embedding then ends in a
+ * linear layer of that width and a sigmoid. */
+fewshot_status fs_model_add_siamese(fs_model *model, size_t layer_width, uint64_t seed);
+
+/* A ViT's rows are its leading tokens (class, then registers), then its patches in row order. */
+size_t fs_model_leading_tokens(const fs_model *model);
+size_t fs_model_patches(const fs_model *model);
+
+/* Adds MAE's decoder to a ViT: two blocks of half its width. */
+fewshot_status fs_model_add_decoder(fs_model *model, uint64_t seed);
+
+/* As fs_model_build(), for the encoder on the leading tokens and `visible` patches, and then the
+ * decoder. Each image's fs_run_order() must leave the leading tokens in their places. The output
+ * has a row for every token; a patch's holds its pixels in row, column, channel order. */
+fewshot_status fs_model_build_masked(const fs_model *model, size_t visible, fs_graph *graph);
+
+/* ---- Files ---- */
+
+/* Writes a folder that transformers or timm loads, making it if need be. */
+fewshot_status fs_model_save(const fs_model *model, const char *folder);
+
+/* Bundles a model in one of our files, as the field "model" and tensors named "model/...". The
+ * draft borrows the weights. */
+void fs_model_export(const fs_model *model, fs_draft *draft);
+bool fs_model_is_bundled(const fs_saved *saved);
+
+/* If the file is mapped, the model takes it over and leaves `saved->file` zeroed, so read
+ * everything else first. Borrowed bytes are copied. */
+fewshot_status fs_model_import(fs_saved *saved, const fewshot_options *options, fs_model **model);
