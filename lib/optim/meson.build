@@ -1,0 +1,1 @@
+sources += files('optimiser.c', 'unit.c')
