@@ -1,0 +1,199 @@
+"""What an application ships."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import hub
+from ._convert import FilePath, Labels, as_embeddings, c_path
+from ._handle import Handle, expect
+from ._library import Pointer, construct, lib, read_bytes, read_json
+from ._options import Call
+from .backbone import Backbone, Origin, c_identity, runtime_options
+from .dataset import Images, as_dataset, as_labelled
+from .errors import NotFoundError
+from .prototypes import Example, Prototypes, read_classes, read_example, read_identity
+from .results import PREDICTION, Evaluation, Predictions
+
+
+class Classifier(Handle):
+    """A backbone reference, a prototype set and a fitted head. `Finetuner` and `load` make one.
+
+    Threads may share a classifier even while it is edited: an edit is made to a clone, which
+    then takes its place, so each prediction sees it wholly before or wholly after.
+    """
+
+    def __init__(self) -> None:
+        raise TypeError("a Classifier comes from Finetuner.fit or Classifier.load")
+
+    def _adopt(self, pointer: Pointer, *options: Mapping[str, Any]) -> None:
+        self._options = runtime_options(*options)
+        if options[0].get("backbone") is not None:
+            self._options["backbone"] = options[0]["backbone"]
+        self._editing = threading.RLock()
+        self._has_backbone = False
+        self._swap(pointer)
+
+    def _swap(self, pointer: Pointer) -> None:
+        # One assignment, so that no thread pairs the labels of one version with another.
+        self._version = (pointer, read_classes(lib.classifier_prototypes(pointer)))
+
+    @contextmanager
+    def _support(self) -> Iterator[int]:
+        pointer, _ = self._version  # keeps the set alive through an edit
+        yield lib.classifier_prototypes(pointer)
+
+    def _clone_pointer(self) -> Pointer:
+        return construct(lib.classifier_free, lib.classifier_clone, self._version[0])
+
+    def _edit(self, function: Any, argument: Pointer, options: Mapping[str, Any]) -> None:
+        with self._editing:
+            clone = self._clone_pointer()
+            with Call(options) as settings:
+                function(clone, argument, settings)
+            self._swap(clone)
+
+    @classmethod
+    def _read(cls, function: Any, source: tuple[Any, ...], options: dict[str, Any]) -> "Classifier":
+        with Call(options) as settings:
+            return cls._wrap(construct(lib.classifier_free, function, *source, settings), options)
+
+    @classmethod
+    def load(cls, path: FilePath, **options: Any) -> "Classifier":
+        """Reads a classifier. The option `backbone` says where its weights are found now."""
+        return cls._read(lib.classifier_load, (c_path(path),), options)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, **options: Any) -> "Classifier":
+        """Reads what `to_bytes` returned."""
+        data = bytes(memoryview(data))
+        return cls._read(lib.classifier_load_bytes, (data, len(data)), options)
+
+    def save(self, path: FilePath, **options: Any) -> None:
+        """Writes the classifier atomically; `bundle=True` puts the backbone's weights inside."""
+        with self._saving(options) as settings:
+            lib.classifier_save(self._version[0], c_path(path), settings)
+
+    def to_bytes(self, **options: Any) -> bytes:
+        """The contents of the file that `save` would write."""
+        with self._saving(options) as settings:
+            return read_bytes(lib.classifier_save_bytes, self._version[0], settings)
+
+    def _saving(self, options: dict[str, Any]) -> Call:
+        if options.get("bundle"):
+            self._fetch_backbone()
+        return Call(options)
+
+    def clone(self) -> "Classifier":
+        """A cheap copy, which can be edited on its own."""
+        return self._wrap(self._clone_pointer(), self._options)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels, sorted with numbers by value."""
+        return self._version[1]
+
+    @property
+    def width(self) -> int:
+        """The number of values in one embedding."""
+        with self._support() as support:
+            return int(lib.prototypes_width(support))
+
+    @property
+    def prototypes(self) -> Prototypes:
+        """A copy of the support set, to look at or to change and pass to `refit`."""
+        with self._support() as support:
+            return Prototypes._from(lib.prototypes_clone, support)
+
+    def example(self, index: int) -> Example:
+        """The support example at `index`, such as one of `Predictions.nearest`."""
+        with self._support() as support:
+            return read_example(support, index)
+
+    @property
+    def backbone(self) -> Backbone:
+        """The backbone, downloaded first if the hub cache lacks it."""
+        arguments = (lib.backbone_free, lib.classifier_backbone, self._version[0])
+        try:
+            pointer = construct(*arguments)
+        except NotFoundError:
+            with self._support() as support:
+                identity = read_identity(support) or {}
+            if not identity.get("commit") or "backbone" in self._options:
+                raise
+            hub.pull(f"{identity['name']}@{identity['commit']}")
+            pointer = construct(*arguments)
+        return Backbone._wrap(pointer, self._options)
+
+    def _fetch_backbone(self) -> None:
+        self._has_backbone = self._has_backbone or bool(self.backbone)
+
+    def _blank_answers(self, count: int) -> tuple[Pointer, Predictions]:
+        pointer, classes = self._version
+        probabilities = np.empty((count, len(classes)), np.float32)
+        return pointer, Predictions(classes, probabilities, np.empty(count, PREDICTION))
+
+    def predict(self, images: Images, **options: Any) -> Predictions:
+        """Classifies images."""
+        dataset = as_dataset(images)
+        self._fetch_backbone()
+        pointer, answers = self._blank_answers(len(dataset))
+        records = (answers._records.ctypes.data, len(answers))
+        table = (answers.probabilities.ctypes.data, answers.probabilities.size)
+        with Call(options) as settings:
+            lib.classifier_predict(pointer, dataset._pointer, settings, *records, *table)
+        return answers
+
+    def predict_embeddings(
+        self, embeddings: ArrayLike, identity: Origin = None, **options: Any
+    ) -> Predictions:
+        """Classifies embeddings. `identity`, if given, is checked against the classifier's."""
+        rows = as_embeddings(embeddings)
+        pointer, answers = self._blank_answers(len(rows))
+        source = (rows.ctypes.data, *rows.shape, c_identity(identity))
+        table = (answers.probabilities.ctypes.data, answers.probabilities.size)
+        with Call(options) as settings:
+            lib.classifier_predict_embeddings(
+                pointer, *source, settings, answers._records.ctypes.data, *table
+            )
+        return answers
+
+    def add_images(
+        self,
+        images: Images,
+        labels: Labels | None = None,
+        groups: Labels | None = None,
+        **options: Any,
+    ) -> None:
+        """Learns images with labels, a labelled Dataset or a folder of class folders."""
+        dataset = as_labelled(images, labels, groups, options)
+        self._fetch_backbone()
+        self._edit(lib.classifier_add_images, dataset._pointer, options)
+
+    def refit(self, support: Prototypes, **options: Any) -> None:
+        """Replaces the support set and fits the head again by the same recipe."""
+        with expect(support, Prototypes, "support")._borrow() as pointer:
+            self._edit(lib.classifier_refit, pointer, options)
+
+    def evaluate(self, test: Prototypes, **options: Any) -> Evaluation:
+        """Measures the classifier on the labelled embeddings of a test set."""
+        with expect(test, Prototypes, "test")._borrow() as pointer, Call(options) as settings:
+            reports = read_json(lib.classifier_evaluate, self._version[0], pointer, settings)
+        return Evaluation._from_report(reports[0])
+
+    def __copy__(self) -> "Classifier":
+        return self.clone()
+
+    def __deepcopy__(self, _memo: Any) -> "Classifier":
+        return self.clone()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(self.from_bytes, **self._options), (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<fewshot.Classifier of {len(self.classes)} classes>"

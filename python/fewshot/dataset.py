@@ -1,0 +1,171 @@
+"""A list of images, decoded on demand."""
+
+import os
+from collections.abc import Iterable
+from ctypes import byref, c_char_p, c_size_t
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from . import _pixels
+from ._convert import FilePath, Labels, c_labels, c_path, from_c
+from ._handle import Immutable
+from ._library import construct, lib
+from ._options import Call
+
+Images: TypeAlias = Any
+"""A Dataset, or what its constructor takes."""
+
+LARGEST_THUMBNAIL = 16384
+
+
+def _split(images: Images) -> list[Any]:
+    """The items of a collection of images, or a lone image as one item."""
+    if isinstance(images, str | os.PathLike | bytes | bytearray | memoryview):
+        return [images]
+    if _pixels.is_pil(images) or hasattr(images, "read"):
+        return [images]
+    if hasattr(images, "__array__"):
+        array = np.asarray(images)
+        is_one = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))
+        return [array] if is_one else list(array)
+    if not isinstance(images, Iterable):
+        return [images]
+    return list(images)
+
+
+class Dataset(Immutable):
+    """Images with optional labels and groups. Files are read only when they are needed.
+
+    `images` is one image or any iterable of them. An image is a path (a folder or an IDX file
+    stands for all the images in it), the bytes of an image file, an open binary file, a PIL
+    image, or a uint8 array of height x width or height x width x channels. Arrays with packed
+    rows, crops included, are not copied. `channels="bgr"` reads arrays as OpenCV makes them.
+
+    Images of one group (a burst, a patient) never sit on both sides of a hold-out.
+    """
+
+    def __init__(
+        self,
+        images: Images = (),
+        labels: Labels | None = None,
+        groups: Labels | None = None,
+        *,
+        channels: Literal["rgb", "bgr"] = "rgb",
+    ) -> None:
+        if channels not in _pixels.FORMATS:
+            raise ValueError(f"channels must be 'rgb' or 'bgr', not {channels!r}")
+        items = _split(images)
+        self._adopt(construct(lib.dataset_free, lib.dataset_new))
+        self._folder: tuple[FilePath, dict[str, Any]] | None = None
+        # The library borrows these buffers.
+        self._entries: list[tuple[Any, str, bytes | None, bytes | None]] = []
+        for image, label, group in zip(
+            items,
+            c_labels(labels, len(items), "labels"),
+            c_labels(groups, len(items), "groups"),
+            strict=True,
+        ):
+            self._add(image, channels, label, group)
+
+    @classmethod
+    def from_classes(cls, path: FilePath, **options: Any) -> "Dataset":
+        """A folder with one subfolder per class, or an IDX image file with labels beside it."""
+        dataset = cls()
+        with Call(options) as settings:
+            lib.dataset_add_classes(dataset._pointer, c_path(path), settings)
+        dataset._folder = (path, {**options, "progress": None})
+        return dataset
+
+    def _add(self, image: Any, channels: str, label: bytes | None, group: bytes | None) -> None:
+        if hasattr(image, "read"):
+            image = image.read()
+        if isinstance(image, str | os.PathLike):
+            lib.dataset_add_path(self._pointer, c_path(image), label, group)
+        elif isinstance(image, bytes | bytearray | memoryview):
+            image = bytes(image)
+            lib.dataset_add_encoded(self._pointer, image, len(image), None, label, group)
+        else:
+            if _pixels.is_pil(image):
+                image, channels = _pixels.from_pil(image), "rgb"
+            elif hasattr(image, "__array__"):
+                image = _pixels.from_array(image)
+            else:
+                raise TypeError(
+                    f"an image is a path, bytes, a PIL image or a uint8 array, not "
+                    f"{type(image).__name__}"
+                )
+            height, width, depth = image.shape
+            layout = (width, height, image.strides[0], _pixels.FORMATS[channels][depth])
+            lib.dataset_add_pixels(self._pointer, image.ctypes.data, *layout, None, label, group)
+        self._entries.append((image, channels, label, group))
+
+    def __len__(self) -> int:
+        return int(lib.dataset_count(self._pointer))
+
+    def _column(self, column: int) -> list[str | None]:
+        text = c_char_p()
+        outputs = [byref(text) if index == column else None for index in range(3)]
+        values = []
+        for index in range(len(self)):
+            lib.dataset_item(self._pointer, index, *outputs)
+            values.append(from_c(text.value))
+        return values
+
+    @property
+    def names(self) -> list[str | None]:
+        """The path or name of each image, in the order of every result."""
+        return self._column(0)
+
+    @property
+    def labels(self) -> list[str | None]:
+        """The label of each image, as text."""
+        return self._column(1)
+
+    @property
+    def groups(self) -> list[str | None]:
+        """The group of each image."""
+        return self._column(2)
+
+    def thumbnail(self, index: int, side: int = 128) -> _pixels.Pixels:
+        """An image as the backbone gets it (upright, RGB), shrunk to fit side x side."""
+        if not 0 < side <= LARGEST_THUMBNAIL:
+            raise ValueError(f"side must be from 1 to {LARGEST_THUMBNAIL}, not {side}")
+        index = range(len(self))[index]
+        rgb, width, height = np.empty(3 * side * side, np.uint8), c_size_t(), c_size_t()
+        lib.dataset_thumbnail(
+            self._pointer, index, side, rgb.ctypes.data, byref(width), byref(height)
+        )
+        return rgb[: 3 * width.value * height.value].reshape(height.value, width.value, 3)
+
+    def __getstate__(self) -> Any:
+        return self._folder, self._entries
+
+    def __setstate__(self, state: Any) -> None:
+        folder, entries = state
+        vars(self).update(vars(self.from_classes(folder[0], **folder[1]) if folder else Dataset()))
+        for entry in entries:
+            self._add(*entry)
+
+    def __repr__(self) -> str:
+        return f"<fewshot.Dataset of {len(self)} images>"
+
+
+def as_dataset(images: Images) -> Dataset:
+    return images if isinstance(images, Dataset) else Dataset(images)
+
+
+def as_labelled(
+    images: Images, labels: Labels | None, groups: Labels | None, options: dict[str, Any]
+) -> Dataset:
+    """Images with labels, a Dataset that has them, or the path of a folder of class folders."""
+    is_dataset = isinstance(images, Dataset)
+    if labels is not None and not is_dataset:
+        return Dataset(images, labels, groups)
+    if labels is not None or groups is not None:
+        raise ValueError("a Dataset or a folder of classes brings its own labels and groups")
+    if is_dataset:
+        return as_dataset(images)
+    if isinstance(images, str | os.PathLike):
+        return Dataset.from_classes(images, **options)
+    raise ValueError("labels are needed: pass one for each image, or a folder of class folders")
