@@ -35,7 +35,12 @@ subdir('pkgconfig')
 if get_option('cli')
   subdir('cli')
 endif
-subdir('examples')
+if get_option('examples') and not meson.is_subproject()
+  subdir('examples')
+endif
+if get_option('python') != 'none'
+  subdir('python')
+endif
 
 check = dependency('check', required: get_option('tests'))
 if check.found()

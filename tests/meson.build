@@ -1,3 +1,5 @@
+add_test_setup('offline', exclude_suites: 'hub', is_default: true)
+
 test_support = declare_dependency(
   link_with: static_library(
     'test-support',

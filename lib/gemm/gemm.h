@@ -1,13 +1,14 @@
 /* The one matrix product: out = activation(A * B + bias + residual).
  *
- * B is packed once into panels, and A is converted, or used in place in fp32. On the native back
- * end an element's value depends only on its row of A and its column of B, so splitting a product
- * among threads or batches never changes it. Only fs_matmul() allocates, fails or starts threads.
+ * The depth, A's columns and B's rows, is at least 1. B is packed once into panels, and A is
+ * converted, or used in place in fp32. On the native back end an element's value depends only on
+ * its row of A and its column of B, so splitting a product among threads or batches never changes
+ * it. Only fs_matmul() allocates, fails or starts threads.
  */
 #pragma once
 
+#include "base/memory.h"
 #include "base/options.h"
-#include "kernels/activation.h"
 #include "kernels/tile.h"
 
 /* A back end at one number format. */
@@ -19,6 +20,9 @@ typedef struct fs_gemm {
 
 /* Follows the options `gemm` and `isa`. A format that they lack gives way to a wider one. */
 fs_gemm fs_gemm_select(const fewshot_options *options, fs_number_format format);
+
+/* The same back end at another format. */
+fs_gemm fs_gemm_at(fs_gemm gemm, fs_number_format format);
 
 /* How many of our threads may multiply. CBLAS brings its own, so it gets one caller. */
 static inline size_t fs_gemm_threads(fs_gemm gemm, size_t threads) {
@@ -53,15 +57,23 @@ fs_rows fs_gemm_rows(fs_gemm gemm, fs_matrix a, void *scratch);
 
 fs_rows fs_rows_range(fs_rows a, size_t first, size_t count);
 
-/* ---- The product ---- */
+/* A left operand that is computed a piece at a time, each converted while it is in the cache: write
+ * packed rows of floats to fs_staging_room(), then commit them. */
+typedef struct fs_staging {
+    fs_rows rows;
+    const fs_tile_kernels *tile;
+    size_t depth;
+    char *words;
+    fs_quantum *quanta;
+    float *piece; /* NULL in fp32, where rows are written in place */
+} fs_staging;
 
-typedef struct fs_output {
-    float *data;
-    size_t stride;
-    const float *bias;     /* one per column, or NULL */
-    const float *residual; /* laid out as `data`, which it may be; or NULL */
-    fs_activation activation;
-} fs_output;
+fs_staging fs_staging_carve(fs_gemm gemm, size_t rows, size_t depth, size_t piece,
+                            fs_layout *layout);
+float *fs_staging_room(const fs_staging *staging, size_t first);
+void fs_staging_commit(const fs_staging *staging, size_t first, size_t count);
+
+/* ---- The product ---- */
 
 /* Computes `columns` columns from `first_column`, a multiple of the panel's width. `out` describes
  * the whole result, from column 0. */

@@ -1,0 +1,2 @@
+sources += files('blas.c', 'gemm.c')
+library_deps += dependency(get_option('blas'))

@@ -1,15 +1,28 @@
 # Instruction-set flags reach these objects only.
-vector_sources = files('learning.c', 'resample.c')
+vectors = files('learning.c', 'resample.c', 'rows.c')
+tile = files('tile.c')
 
-avx2 = ['-DKERNELS_AVX2', '-mavx2', '-mfma']
-avx512 = ['-DKERNELS_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma']
-neon = ['-DKERNELS_NEON']
-
-builds = {'portable': [vector_sources, []]}
+builds = {'portable': [vectors, []], 'portable_f32': [tile, []]}
 if host_machine.cpu_family() == 'x86_64'
-  builds += {'avx2': [vector_sources, avx2], 'avx512': [vector_sources, avx512]}
+  avx2 = ['-DKERNELS_AVX2', '-mavx2', '-mfma']
+  avx512 = ['-DKERNELS_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma']
+  builds += {
+    'avx2': [vectors, avx2],
+    'avx2_f32': [tile, avx2],
+    'avx2_i16': [tile, avx2 + ['-DTILE_I16']],
+    'avx512': [vectors, avx512],
+    'avx512_f32': [tile, avx512],
+    'avx512_bf16': [tile, avx512 + ['-DTILE_BF16', '-mavx512bf16']],
+    'avx512_i16': [tile, avx512 + ['-DTILE_I16', '-mavx512vnni']],
+    'avx512_i8': [tile, avx512 + ['-DTILE_I8', '-mavx512vnni']],
+  }
 elif host_machine.cpu_family() == 'aarch64'
-  builds += {'neon': [vector_sources, neon]}
+  neon = ['-DKERNELS_NEON']
+  builds += {
+    'neon': [vectors, neon],
+    'neon_f32': [tile, neon],
+    'neon_i8': [tile, neon + ['-DTILE_I8', '-march=armv8.2-a+dotprod']],
+  }
 endif
 
 foreach name, build : builds
@@ -19,6 +32,8 @@ foreach name, build : builds
     c_args: build[1] + ['-DKERNELS_BUILD=' + name],
     include_directories: internal_include,
     gnu_symbol_visibility: 'hidden',
+    # Kernels are unrolled by hand; -O3 would only multiply their size.
+    override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
     pic: true,
   )
 endforeach

@@ -7,6 +7,7 @@
 
 #include <stdint.h>
 
+#include "kernels/activation.h"
 #include "kernels/matrix.h"
 
 typedef enum fs_number_format {
@@ -39,22 +40,33 @@ typedef struct fs_rows {
     size_t runs, run_stride; /* each row's runs and the bytes between them */
     size_t run_words;
     const fs_quantum *quanta; /* integer formats only */
-    bool one_quantum;         /* which then serves all rows */
+    size_t quantum_stride;    /* between those of two rows; 0 if one serves all */
 } fs_rows;
 
-/* One panel's share of a product: out = A * panel + bias + residual, or its ReLU. */
+typedef struct fs_output {
+    float *data;
+    size_t stride;
+    const float *bias;     /* one per column, or NULL */
+    const float *residual; /* laid out as `data`, which it may be; or NULL */
+    fs_activation activation;
+} fs_output;
+
+static inline fs_output fs_output_from(fs_output out, size_t row, size_t column) {
+    const size_t offset = row * out.stride + column;
+    out.data += offset;
+    out.bias = out.bias ? out.bias + column : NULL;
+    out.residual = out.residual ? out.residual + offset : NULL;
+    return out;
+}
+
+/* One panel's share of a product: out = activation(A * panel + bias + residual). */
 typedef struct fs_panel_product {
     fs_rows a;
     const uint32_t *panel; /* words x (columns rounded up to whole vectors) */
     size_t columns;
     const float *steps, *sums; /* integer formats: each column's step, and its sum in steps */
-    const float *bias;         /* may be NULL, like `residual` */
-    const float *residual;
-    size_t residual_stride;
-    bool relu;
-    float *out;
-    size_t out_stride;
-    const char *upcoming; /* the next panel, to fetch from memory meanwhile */
+    fs_output out;             /* from the panel's first column */
+    const char *upcoming;      /* the next panel, to fetch from memory meanwhile */
 } fs_panel_product;
 
 typedef struct fs_tile_kernels {
@@ -68,8 +80,8 @@ typedef struct fs_tile_kernels {
     /* Packs at most `lanes` columns of B into a panel whose rows are `stride` words apart. */
     void (*pack)(fs_matrix b, uint32_t *panel, size_t stride, float *steps, float *sums);
 
-    /* Converts rows of A, which is not transposed, each with a quantum of its own, into whole words
-     * `stride` bytes apart. */
+    /* Converts rows of A, which is not transposed, each with a quantum of its own, into rows
+     * `stride` bytes apart, a multiple of the cache line. */
     void (*convert_rows)(fs_matrix a, void *words, size_t stride, fs_quantum *quanta);
 
     /* The same in three steps, for the pixels of an image, which share a quantum. `convert` writes
@@ -78,3 +90,11 @@ typedef struct fs_tile_kernels {
     fs_quantum (*quantum)(fs_bounds bounds);
     void (*convert)(const float *values, size_t count, fs_quantum quantum, void *converted);
 } fs_tile_kernels;
+
+#if defined(__x86_64__)
+extern const fs_tile_kernels fs_tile_avx2_f32, fs_tile_avx2_i16, fs_tile_avx512_f32,
+    fs_tile_avx512_bf16, fs_tile_avx512_i16, fs_tile_avx512_i8;
+#elif defined(__aarch64__)
+extern const fs_tile_kernels fs_tile_neon_f32, fs_tile_neon_i8;
+#endif
+extern const fs_tile_kernels fs_tile_portable_f32;

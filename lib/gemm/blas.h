@@ -1,0 +1,7 @@
+/* The `cblas` back end: sgemm() stands in for the register tile, on panels of a size that suits it.
+ */
+#pragma once
+
+#include "kernels/tile.h"
+
+const fs_tile_kernels *fs_cblas_tile(void);

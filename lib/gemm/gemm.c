@@ -1,0 +1,274 @@
+#include "gemm/gemm.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "gemm/blas.h"
+#include "kernels/rows.h"
+
+/* ---- Choosing a back end ---- */
+
+/* The best first. */
+static const struct {
+    fs_isa needs;
+    const fs_tile_kernels *tile;
+} native_tiles[] = {
+#if defined(__x86_64__)
+    {FS_ISA_AVX512_BF16, &fs_tile_avx512_bf16}, {FS_ISA_AVX512_VNNI, &fs_tile_avx512_i8},
+    {FS_ISA_AVX512_VNNI, &fs_tile_avx512_i16},  {FS_ISA_AVX512, &fs_tile_avx512_f32},
+    {FS_ISA_AVX2, &fs_tile_avx2_i16},           {FS_ISA_AVX2, &fs_tile_avx2_f32},
+#elif defined(__aarch64__)
+    {FS_ISA_NEON_DOT, &fs_tile_neon_i8},
+    {FS_ISA_NEON, &fs_tile_neon_f32},
+#endif
+    {FS_ISA_PORTABLE, &fs_tile_portable_f32},
+};
+
+static const fs_tile_kernels *native_tile(fs_isa isa, fs_number_format format) {
+    /* Without VNNI, AVX-512's floats are as fast as AVX2's integers. */
+    if (isa == FS_ISA_AVX512)
+        format = FS_FORMAT_F32;
+    for (;; format = format == FS_FORMAT_I8 ? FS_FORMAT_I16 : FS_FORMAT_F32)
+        for (size_t i = 0; i < FS_COUNT(native_tiles); i++)
+            if (native_tiles[i].needs <= isa && native_tiles[i].tile->format == format)
+                return native_tiles[i].tile;
+}
+
+fs_gemm fs_gemm_select(const fewshot_options *options, fs_number_format format) {
+    const fs_isa isa = fs_cpu_isa((fs_isa)fs_option_int(options, FS_OPTION_ISA));
+    const bool cblas = fs_option_is(options, FS_OPTION_GEMM, "auto")
+                           ? isa == FS_ISA_PORTABLE
+                           : fs_option_is(options, FS_OPTION_GEMM, "cblas");
+    return fs_gemm_at((fs_gemm){.isa = isa, .cblas = cblas}, format);
+}
+
+fs_gemm fs_gemm_at(fs_gemm gemm, fs_number_format format) {
+    gemm.tile = gemm.cblas ? fs_cblas_tile() : native_tile(gemm.isa, format);
+    return gemm;
+}
+
+/* ---- B ---- */
+
+static size_t words_for(fs_gemm gemm, size_t depth) {
+    return fs_divide_up(depth, gemm.tile->group);
+}
+
+static fs_packed lay_out(fs_gemm gemm, size_t depth, size_t columns, fs_layout *layout) {
+    const size_t padded = fs_round_up(columns, gemm.tile->lanes);
+    fs_packed packed = {.gemm = gemm, .depth = depth, .columns = columns};
+    packed.panels = fs_carve(layout, fs_product(words_for(gemm, depth), padded), sizeof(uint32_t));
+    packed.steps = fs_carve(layout, padded, sizeof(float));
+    packed.sums = fs_carve(layout, padded, sizeof(float));
+    return packed;
+}
+
+size_t fs_packed_size(fs_gemm gemm, size_t depth, size_t columns) {
+    fs_layout layout = {0};
+    lay_out(gemm, depth, columns, &layout);
+    return layout.size;
+}
+
+fs_packed fs_packed_at(fs_gemm gemm, size_t depth, size_t columns, void *memory) {
+    return lay_out(gemm, depth, columns, &(fs_layout){.base = memory});
+}
+
+/* The words between the rows of the panel that starts at `column`; only the last is narrower. */
+static size_t panel_stride(const fs_packed *b, size_t column) {
+    const fs_tile_kernels *tile = b->gemm.tile;
+    return b->columns - column < tile->columns ? fs_round_up(b->columns - column, tile->lanes)
+                                               : tile->columns;
+}
+
+void fs_gemm_pack(const fs_packed *packed, fs_matrix b, size_t first_column) {
+    const fs_tile_kernels *tile = packed->gemm.tile;
+    const size_t words = words_for(packed->gemm, packed->depth);
+    for (size_t done = 0; done < b.columns; done += tile->lanes) {
+        const size_t column = first_column + done, within = column % tile->columns;
+        tile->pack(fs_column_range(b, done, fs_min(tile->lanes, b.columns - done)),
+                   packed->panels + (column - within) * words + within,
+                   panel_stride(packed, column - within), packed->steps + column,
+                   packed->sums + column);
+    }
+}
+
+/* ---- A ---- */
+
+fs_staging fs_staging_carve(fs_gemm gemm, size_t rows, size_t depth, size_t piece,
+                            fs_layout *layout) {
+    const bool converted = gemm.tile->format != FS_FORMAT_F32;
+    const size_t words = words_for(gemm, depth);
+    const size_t stride = fs_round_up(words * sizeof(uint32_t), converted ? FS_CACHE_LINE : 1);
+    fs_staging staging = {.tile = gemm.tile, .depth = depth};
+    staging.words = fs_carve(layout, rows, stride);
+    staging.quanta = converted ? fs_carve(layout, rows, sizeof(fs_quantum)) : NULL;
+    staging.piece = converted ? fs_carve(layout, fs_product(piece, depth), sizeof(float)) : NULL;
+    staging.rows = (fs_rows){.data = staging.words,
+                             .count = rows,
+                             .stride = stride,
+                             .runs = 1,
+                             .run_words = words,
+                             .quanta = staging.quanta,
+                             .quantum_stride = 1};
+    return staging;
+}
+
+float *fs_staging_room(const fs_staging *staging, size_t first) {
+    return staging->piece ? staging->piece
+                          : (float *)(void *)staging->words + first * staging->depth;
+}
+
+void fs_staging_commit(const fs_staging *staging, size_t first, size_t count) {
+    if (staging->piece)
+        staging->tile->convert_rows(fs_dense(staging->piece, count, staging->depth),
+                                    staging->words + first * staging->rows.stride,
+                                    staging->rows.stride, staging->quanta + first);
+}
+
+enum { TRANSPOSED_PIECE = 16 };
+
+static bool used_in_place(fs_gemm gemm, fs_matrix a) {
+    return gemm.tile->format == FS_FORMAT_F32 && !a.transposed;
+}
+
+static fs_staging carve_rows(fs_gemm gemm, fs_matrix a, fs_layout *layout) {
+    return fs_staging_carve(gemm, used_in_place(gemm, a) ? 0 : a.rows, a.columns,
+                            a.transposed ? TRANSPOSED_PIECE : 0, layout);
+}
+
+size_t fs_gemm_rows_size(fs_gemm gemm, fs_matrix a) {
+    fs_layout layout = {0};
+    carve_rows(gemm, a, &layout);
+    return layout.size;
+}
+
+fs_rows fs_gemm_rows(fs_gemm gemm, fs_matrix a, void *scratch) {
+    if (used_in_place(gemm, a))
+        return (fs_rows){.data = (const char *)a.data,
+                         .count = a.rows,
+                         .stride = a.stride * sizeof(float),
+                         .runs = 1,
+                         .run_words = a.columns};
+    const fs_staging staging = carve_rows(gemm, a, &(fs_layout){.base = scratch});
+    if (!a.transposed)
+        gemm.tile->convert_rows(a, staging.words, staging.rows.stride, staging.quanta);
+    for (size_t first = 0; a.transposed && first < a.rows; first += TRANSPOSED_PIECE) {
+        const size_t count = fs_min(TRANSPOSED_PIECE, a.rows - first);
+        FS_KERNELS_AT(fs_row_kernels, gemm.isa)
+            ->copy_matrix(fs_row_range(a, first, count), fs_staging_room(&staging, first),
+                          a.columns);
+        fs_staging_commit(&staging, first, count);
+    }
+    return staging.rows;
+}
+
+fs_rows fs_rows_range(fs_rows a, size_t first, size_t count) {
+    if (a.offsets)
+        a.offsets += first;
+    else
+        a.data += first * a.stride;
+    if (a.quanta)
+        a.quanta += first * a.quantum_stride;
+    a.count = count;
+    return a;
+}
+
+/* ---- The product ---- */
+
+/* A panel is read once for every tile, so it has to stay in the second-level cache beside the next
+ * one. Deeper floating-point panels are taken in slices, each the residual of the next. */
+enum { SLICE_BYTES = 320 << 10 };
+
+static void multiply_in_slices(const fs_tile_kernels *tile, const fs_panel_product *whole,
+                               size_t stride) {
+    const size_t row_bytes = stride * sizeof(uint32_t), run_words = whole->a.run_words;
+    const size_t slice_words =
+        fs_divide_up(run_words, fs_divide_up(run_words * row_bytes, SLICE_BYTES));
+    fs_panel_product slice = *whole;
+    slice.a.runs = 1;
+    for (size_t run = 0; run < whole->a.runs; run++)
+        for (size_t word = 0; word < run_words; word += slice_words) {
+            const bool last = run + 1 == whole->a.runs && word + slice_words >= run_words;
+            slice.a.data = whole->a.data + run * whole->a.run_stride + word * sizeof(uint32_t);
+            slice.a.run_words = fs_min(slice_words, run_words - word);
+            slice.out.activation = last ? whole->out.activation : FS_IDENTITY;
+            slice.upcoming = (const char *)(slice.panel + slice.a.run_words * stride);
+            tile->multiply(&slice);
+            slice.panel += slice.a.run_words * stride;
+            slice.out.bias = NULL;
+            slice.out.residual = slice.out.data;
+        }
+}
+
+void fs_gemm_multiply_columns(fs_rows a, const fs_packed *b, size_t first_column, size_t columns,
+                              fs_output out) {
+    const fs_tile_kernels *tile = b->gemm.tile;
+    const size_t words = a.runs * a.run_words, end = first_column + columns;
+    const bool sliced = !b->gemm.cblas && tile->format <= FS_FORMAT_BF16 &&
+                        words * tile->columns * sizeof(uint32_t) > SLICE_BYTES;
+    fs_panel_product product = {.a = a, .out = out};
+    for (size_t column = first_column; a.count && column < end; column += tile->columns) {
+        const size_t stride = panel_stride(b, column);
+        product.panel = b->panels + column * words;
+        product.upcoming = (const char *)(product.panel + words * stride);
+        product.columns = fs_min(tile->columns, end - column);
+        product.steps = b->steps + column;
+        product.sums = b->sums + column;
+        product.out = fs_output_from(out, 0, column);
+        if (sliced)
+            multiply_in_slices(tile, &product, stride);
+        else
+            tile->multiply(&product);
+    }
+}
+
+/* ---- A product that is computed once ---- */
+
+typedef struct matmul {
+    fs_matrix a, b;
+    fs_output out;
+    fs_packed packed;
+    size_t block_rows, block_columns;
+    char *scratch;
+    size_t scratch_size;
+} matmul;
+
+static void pack_panel(void *context, size_t index, size_t worker) {
+    (void)worker;
+    const matmul *m = context;
+    const size_t width = m->packed.gemm.tile->columns, first = index * width;
+    fs_gemm_pack(&m->packed, fs_column_range(m->b, first, fs_min(width, m->b.columns - first)),
+                 first);
+}
+
+static void multiply_block(void *context, size_t index, size_t worker) {
+    const matmul *m = context;
+    const size_t across = fs_divide_up(m->b.columns, m->block_columns);
+    const size_t row = index / across * m->block_rows, column = index % across * m->block_columns;
+    const fs_matrix a = fs_row_range(m->a, row, fs_min(m->block_rows, m->a.rows - row));
+    fs_gemm_multiply_columns(fs_gemm_rows(m->packed.gemm, a, m->scratch + worker * m->scratch_size),
+                             &m->packed, column, fs_min(m->block_columns, m->b.columns - column),
+                             fs_output_from(m->out, row, 0));
+}
+
+fewshot_status fs_matmul(fs_gemm gemm, size_t threads, fs_matrix a, fs_matrix b, fs_output out) {
+    enum { WORK_PER_THREAD = 1 << 20 };
+    if (!a.rows || !b.columns)
+        return FEWSHOT_OK;
+    const size_t work = fs_product(fs_product(a.rows, a.columns), b.columns);
+    threads = fs_min(fs_gemm_threads(gemm, threads), 1 + work / WORK_PER_THREAD);
+    matmul m = {.a = a, .b = b, .out = out};
+    m.block_rows = fs_min(a.rows, 16 * gemm.tile->rows);
+    m.block_columns = 16 * gemm.tile->columns;
+    m.scratch_size = fs_gemm_rows_size(gemm, fs_row_range(a, 0, m.block_rows));
+    const size_t packed_size = fs_packed_size(gemm, b.rows, b.columns);
+    char *memory = fs_alloc(fs_sum(packed_size, fs_product(threads, m.scratch_size)), 1);
+    if (!memory)
+        return FEWSHOT_ERROR_MEMORY;
+    m.packed = fs_packed_at(gemm, b.rows, b.columns, memory);
+    m.scratch = memory + packed_size;
+    fs_parallel(threads, fs_divide_up(b.columns, gemm.tile->columns), pack_panel, &m);
+    fs_parallel(threads,
+                fs_divide_up(a.rows, m.block_rows) * fs_divide_up(b.columns, m.block_columns),
+                multiply_block, &m);
+    free(memory);
+    return FEWSHOT_OK;
+}

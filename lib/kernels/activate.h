@@ -1,0 +1,73 @@
+/* The activation functions on vectors. `rough` allows an absolute error of 2e-4, which is below the
+ * rounding of the 16- and 8-bit formats. */
+#pragma once
+
+#include "kernels/activation.h"
+#include "kernels/vector.h"
+
+#define LEAKY_SLOPE 0.1f
+#define QUICK_GELU_GAIN 1.702f
+
+INLINE vf vf_relu(vf x) {
+    return vf_max(vf_set(0), x);
+}
+
+INLINE vf vf_sigmoid(vf x) {
+    return vf_reciprocal(1 + vf_exp(vf_min(vf_set(60), -x)));
+}
+
+/* P(Z > t) for a standard normal Z and t in [0, 6]: its logarithm is nearly a polynomial. */
+INLINE vf vf_normal_tail(vf t) {
+    static const float c[] = {
+        2.3861582e-5f, -6.8934072e-4f, 7.823501e-3f, -5.302766e-2f, -0.45904152f, -1.1511218f, -1};
+    return vf_exp2(vf_polynomial(t, c, 7));
+}
+
+/* GELU(x) = ReLU(x) - |x| P(Z > |x|), and that second term is a small, smooth bump. */
+INLINE vf vf_gelu(vf x, bool rough) {
+    static const float c[] = {-6.3801742e-4f, 9.8578083e-3f, -5.7237787e-2f, 0.13913672f,
+                              -4.1732762e-2f, -0.39146356f,  0.50062358f};
+    const vf t = vf_min(vf_abs(x), vf_set(rough ? 4 : 6));
+    return vf_fma(-t, rough ? vf_polynomial(t, c, 7) : vf_normal_tail(t), vf_relu(x));
+}
+
+INLINE vf vf_activate(vf x, fs_activation activation, bool rough) {
+    switch (activation) {
+    case FS_RELU:
+        return vf_relu(x);
+    case FS_LEAKY_RELU:
+        return vf_max(x * LEAKY_SLOPE, x);
+    case FS_GELU:
+        return vf_gelu(x, rough);
+    case FS_QUICK_GELU:
+        return x * vf_sigmoid(x * QUICK_GELU_GAIN);
+    case FS_SIGMOID:
+        return vf_sigmoid(x);
+    default:
+        return x;
+    }
+}
+
+INLINE vf vf_activation_slope(vf x, fs_activation activation) {
+    switch (activation) {
+    case FS_RELU:
+        return vf_select(x > 0, vf_set(1), vf_set(0));
+    case FS_LEAKY_RELU:
+        return vf_select(x > 0, vf_set(1), vf_set(LEAKY_SLOPE));
+    case FS_GELU: {
+        const vf tail = vf_normal_tail(vf_min(vf_abs(x), vf_set(6)));
+        const vf density = vf_exp(x * x * -0.5f) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+        return vf_fma(x, density, vf_select(x > 0, 1 - tail, tail));
+    }
+    case FS_QUICK_GELU: {
+        const vf s = vf_sigmoid(x * QUICK_GELU_GAIN);
+        return vf_fma(x * QUICK_GELU_GAIN * s, 1 - s, s);
+    }
+    case FS_SIGMOID: {
+        const vf s = vf_sigmoid(x);
+        return s * (1 - s);
+    }
+    default:
+        return vf_set(1);
+    }
+}

@@ -1,0 +1,260 @@
+#include "kernels/rows.h"
+
+#include "kernels/activate.h"
+
+INLINE vf load_or(const float *values, size_t at, size_t left, float otherwise) {
+    return values ? vf_load_some(values + at, left) : vf_set(otherwise);
+}
+
+INLINE void add_to(float *values, vf v, size_t left) {
+    vf_store_some(values, vf_load_some(values, left) + v, left);
+}
+
+/* ---- Element by element ---- */
+
+static void mix(fs_mixture m, size_t rows, size_t width) {
+    for (size_t first = 0; first < rows * width; first += width)
+        for (size_t j = 0; j < width; j += LANES) {
+            const size_t left = width - j;
+            vf y = vf_fma(vf_load_some(m.x + first + j, left), load_or(m.scale, j, left, 1),
+                          load_or(m.shift, j, left, 0));
+            y = vf_fma(load_or(m.other, first + j, left, 0), load_or(m.other_scale, j, left, 1), y);
+            vf_store_some(m.y + first + j, vf_activate(y, m.activation, false), left);
+        }
+}
+
+static void activate_backward(fs_activation activation, const float *x, const float *dy,
+                              const float *more_dy, float *dx, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        const size_t left = count - i;
+        const vf gradient = vf_load_some(dy + i, left) + load_or(more_dy, i, left, 0);
+        const vf slope = vf_activation_slope(load_or(x, i, left, 0), activation);
+        vf_store_some(dx + i, gradient * slope, left);
+    }
+}
+
+static void sum_columns(const float *a, const float *centre, const float *b, const float *b_centre,
+                        size_t rows, size_t width, float *sums, float *products) {
+    /* A few rows at a time: few enough to stream from memory, enough to add up in registers. */
+    enum { TOGETHER = 8 };
+    for (size_t first = 0; first < rows; first += TOGETHER) {
+        const size_t end = first + TOGETHER < rows ? first + TOGETHER : rows;
+        for (size_t j = 0; j < width; j += LANES) {
+            const size_t left = width - j;
+            const vf from_a = load_or(centre, j, left, 0), from_b = load_or(b_centre, j, left, 0);
+            vf sum = {0}, product = {0};
+            for (size_t at = first * width + j; at < end * width; at += width) {
+                const vf x = vf_load_some(a + at, left) - from_a;
+                sum += x;
+                product = vf_fma(x, load_or(b, at, left, 0) - from_b, product);
+            }
+            add_to(sums + j, sum, left);
+            if (b)
+                add_to(products + j, product, left);
+        }
+    }
+}
+
+/* ---- LayerNorm ---- */
+
+typedef struct moments {
+    float mean, reciprocal_deviation;
+} moments;
+
+/* The sum over a row of x - centre, or of its square, in independent chains. */
+INLINE float sum_row(const float *x, size_t width, float centre, bool squared) {
+    enum { CHAINS = 4 };
+    vf sums[CHAINS] = {0};
+    size_t j = 0;
+    for (; j + (size_t)CHAINS * LANES <= width; j += (size_t)CHAINS * LANES) {
+        UNROLL
+        for (size_t i = 0; i < CHAINS; i++) {
+            const vf v = vf_load(x + j + i * LANES) - centre;
+            sums[i] = squared ? vf_fma(v, v, sums[i]) : v + sums[i];
+        }
+    }
+    for (; j < width; j += LANES) {
+        const vf v = vf_keep_some(vf_load_some(x + j, width - j) - centre, width - j, 0);
+        sums[0] += squared ? v * v : v;
+    }
+    return vf_sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+INLINE moments row_moments(const float *x, size_t width, float epsilon) {
+    const float share = 1 / (float)width, mean = sum_row(x, width, 0, false) * share;
+    return (moments){mean, 1 / sqrtf(sum_row(x, width, mean, true) * share + epsilon)};
+}
+
+INLINE vf standardise(const float *x, size_t left, moments of) {
+    return (vf_load_some(x, left) - of.mean) * of.reciprocal_deviation;
+}
+
+static void layer_norm(const float *x, const float *scale, const float *shift, float epsilon,
+                       float *y, size_t rows, size_t width) {
+    for (; rows--; x += width, y += width) {
+        const moments of = row_moments(x, width, epsilon);
+        for (size_t j = 0; j < width; j += LANES) {
+            const size_t left = width - j;
+            const vf v = vf_fma(standardise(x + j, left, of), vf_load_some(scale + j, left),
+                                vf_load_some(shift + j, left));
+            vf_store_some(y + j, v, left);
+        }
+    }
+}
+
+static void layer_norm_backward(const float *x, const float *scale, float epsilon, const float *dy,
+                                float *dx, float *scale_gradient, float *shift_gradient,
+                                size_t rows, size_t width) {
+    for (; rows--; x += width, dy += width, dx += width) {
+        const moments of = row_moments(x, width, epsilon);
+        vf sum = {0}, product = {0};
+        for (size_t j = 0; j < width; j += LANES) {
+            const size_t left = width - j;
+            const vf z = standardise(x + j, left, of), gradient = vf_load_some(dy + j, left);
+            const vf dz = gradient * vf_load_some(scale + j, left);
+            add_to(scale_gradient + j, gradient * z, left);
+            add_to(shift_gradient + j, gradient, left);
+            sum += dz;
+            product = vf_fma(dz, z, product);
+        }
+        const float mean = vf_sum_lanes(sum) / (float)width;
+        const float along_z = vf_sum_lanes(product) / (float)width;
+        for (size_t j = 0; j < width; j += LANES) {
+            const size_t left = width - j;
+            const vf dz = vf_load_some(dy + j, left) * vf_load_some(scale + j, left);
+            const vf v = dz - mean - standardise(x + j, left, of) * along_z;
+            vf_store_some(dx + j, v * of.reciprocal_deviation, left);
+        }
+    }
+}
+
+/* ---- Softmax ---- */
+
+INLINE float row_highest(const float *x, size_t width) {
+    vf even = vf_set(-INFINITY), odd = even;
+    size_t j = 0;
+    for (; j + (size_t)2 * LANES <= width; j += (size_t)2 * LANES) {
+        even = vf_max(even, vf_load(x + j));
+        odd = vf_max(odd, vf_load(x + j + LANES));
+    }
+    for (; j < width; j += LANES)
+        even = vf_max(even, vf_keep_some(vf_load_some(x + j, width - j), width - j, -INFINITY));
+    return vf_max_lane(vf_max(even, odd));
+}
+
+INLINE float exponentiate_row(float *x, size_t width, vf gain, vf shift, bool rough) {
+    static const float c[] = {5.5009022e-2f, 0.24221131f, 0.69328296f, 1};
+    vf sum = {0};
+    for (size_t j = 0; j < width; j += LANES) {
+        const size_t left = width - j;
+        const vf power = vf_fma(vf_load_some(x + j, left), gain, shift);
+        const vf y = vf_keep_some(rough ? vf_exp2_by(power, c, 4) : vf_exp2(power), left, 0);
+        vf_store_some(x + j, y, left);
+        sum += y;
+    }
+    return vf_sum_lanes(sum);
+}
+
+static void exponentiate(float *scores, size_t rows, size_t width, size_t stride, float gain,
+                         bool rough, float *reciprocals) {
+    const vf binary_gain = vf_set(gain * (float)M_LOG2E);
+    for (size_t row = 0; row < rows; row++)
+        reciprocals[row] = row_highest(scores + row * stride, width);
+    for (size_t row = 0; row < rows; row++, scores += stride) {
+        const vf shift = binary_gain * -reciprocals[row];
+        reciprocals[row] = 1 / (rough ? exponentiate_row(scores, width, binary_gain, shift, true)
+                                      : exponentiate_row(scores, width, binary_gain, shift, false));
+    }
+}
+
+static void softmax_backward(float *exponentials, const float *reciprocals, float *gradient,
+                             size_t rows, size_t width, size_t stride, float gain) {
+    for (size_t row = 0; row < rows; row++, exponentials += stride, gradient += stride) {
+        vf product = {0};
+        for (size_t j = 0; j < width; j += LANES) {
+            const vf p = vf_load_some(exponentials + j, width - j) * reciprocals[row];
+            vf_store_some(exponentials + j, p, width - j);
+            product = vf_fma(p, vf_load_some(gradient + j, width - j), product);
+        }
+        const float expected = vf_sum_lanes(product);
+        for (size_t j = 0; j < width; j += LANES) {
+            const vf p = vf_load_some(exponentials + j, width - j);
+            const vf excess = vf_load_some(gradient + j, width - j) - expected;
+            vf_store_some(gradient + j, p * excess * gain, width - j);
+        }
+    }
+}
+
+static void scale_rows(float *y, const float *factors, size_t rows, size_t width, size_t stride) {
+    for (size_t row = 0; row < rows; row++, y += stride)
+        for (size_t j = 0; j < width; j += LANES)
+            vf_store_some(y + j, vf_load_some(y + j, width - j) * factors[row], width - j);
+}
+
+/* ---- Max pooling ---- */
+
+static void max_pool(const float *x, fs_patch patch, float *y) {
+    for (size_t j = 0; j < patch.channels; j += LANES) {
+        const size_t left = patch.channels - j;
+        vf highest = vf_set(-INFINITY);
+        for (size_t line = 0; line < patch.height; line++)
+            for (size_t pixel = 0; pixel < patch.width; pixel++) {
+                const size_t at = line * patch.line_stride + pixel * patch.channels + j;
+                highest = vf_max(highest, vf_load_some(x + at, left));
+            }
+        vf_store_some(y + j, highest, left);
+    }
+}
+
+static void max_pool_backward(const float *x, fs_patch patch, const float *y, const float *dy,
+                              float *dx) {
+    for (size_t j = 0; j < patch.channels; j += LANES) {
+        const size_t left = patch.channels - j;
+        const vf highest = vf_load_some(y + j, left);
+        vf unclaimed = vf_load_some(dy + j, left);
+        for (size_t line = 0; line < patch.height; line++)
+            for (size_t pixel = 0; pixel < patch.width; pixel++) {
+                const size_t at = line * patch.line_stride + pixel * patch.channels + j;
+                const vi wins = vf_load_some(x + at, left) == highest;
+                add_to(dx + at, vf_select(wins, unclaimed, vf_set(0)), left);
+                unclaimed = vf_select(wins, vf_set(0), unclaimed);
+            }
+    }
+}
+
+/* ---- Copying ---- */
+
+static void copy_matrix(fs_matrix m, float *out, size_t stride) {
+    for (size_t i = 0; !m.transposed && i < m.rows; i++)
+        for (size_t j = 0; j < m.columns; j += LANES)
+            vf_store_some(out + i * stride + j,
+                          vf_load_some(m.data + i * m.stride + j, m.columns - j), m.columns - j);
+    for (size_t j = 0; m.transposed && j < m.columns; j += LANES)
+        for (size_t i = 0; i < m.rows; i += LANES) {
+            vf block[LANES];
+            UNROLL
+            for (size_t k = 0; k < LANES; k++)
+                block[k] = j + k < m.columns
+                               ? vf_load_some(m.data + (j + k) * m.stride + i, m.rows - i)
+                               : vf_set(0);
+            vf_transpose(block);
+            UNROLL
+            for (size_t k = 0; k < LANES; k++)
+                if (i + k < m.rows)
+                    vf_store_some(out + (i + k) * stride + j, block[k], m.columns - j);
+        }
+}
+
+const fs_row_kernels KERNELS(fs_row_kernels) = {
+    .mix = mix,
+    .activate_backward = activate_backward,
+    .sum_columns = sum_columns,
+    .layer_norm = layer_norm,
+    .layer_norm_backward = layer_norm_backward,
+    .exponentiate = exponentiate,
+    .softmax_backward = softmax_backward,
+    .scale_rows = scale_rows,
+    .max_pool = max_pool,
+    .max_pool_backward = max_pool_backward,
+    .copy_matrix = copy_matrix,
+};

@@ -1,0 +1,69 @@
+/* Float kernels that sweep the rows of activations, with each backward pass beside its forward one.
+ * Rows are `width` floats long and packed, and an output may be one of the inputs. */
+#pragma once
+
+#include <stdint.h>
+
+#include "kernels/activation.h"
+#include "kernels/dispatch.h"
+#include "kernels/matrix.h"
+
+/* y = activation(x * scale + shift + other * other_scale). All but x and y may be NULL. */
+typedef struct fs_mixture {
+    const float *x, *other;
+    const float *scale, *shift, *other_scale; /* one value per column */
+    fs_activation activation;
+    float *y;
+} fs_mixture;
+
+/* The pixels that one max-pooling window covers. */
+typedef struct fs_patch {
+    size_t height, width, channels;
+    size_t line_stride; /* floats between the image's lines */
+} fs_patch;
+
+typedef struct fs_row_kernels {
+    void (*mix)(fs_mixture mixture, size_t rows, size_t width);
+
+    /* dx = (dy + more_dy) * activation'(x). `more_dy` may be NULL. */
+    void (*activate_backward)(fs_activation activation, const float *x, const float *dy,
+                              const float *more_dy, float *dx, size_t count);
+
+    /* Adds to each column's `sums` the sum of a - centre, and to its `products` that of
+     * (a - centre) * (b - b_centre). The centres may be NULL, and so may `b` with `products`. */
+    void (*sum_columns)(const float *a, const float *centre, const float *b, const float *b_centre,
+                        size_t rows, size_t width, float *sums, float *products);
+
+    /* y = (x - mean) / sqrt(variance + epsilon) * scale + shift, in each row. */
+    void (*layer_norm)(const float *x, const float *scale, const float *shift, float epsilon,
+                       float *y, size_t rows, size_t width);
+
+    /* Writes dx, and adds to `scale_gradient` and `shift_gradient`. */
+    void (*layer_norm_backward)(const float *x, const float *scale, float epsilon, const float *dy,
+                                float *dx, float *scale_gradient, float *shift_gradient,
+                                size_t rows, size_t width);
+
+    /* Replaces each row of `scores` by exp(gain * (score - highest)) and gives the reciprocal of
+     * its sum. `rough` allows a relative error of 1e-4. */
+    void (*exponentiate)(float *scores, size_t rows, size_t width, size_t stride, float gain,
+                         bool rough, float *reciprocals);
+
+    /* Normalises those rows into probabilities, and replaces the gradient by them with the gradient
+     * by the scores. */
+    void (*softmax_backward)(float *exponentials, const float *reciprocals, float *gradient,
+                             size_t rows, size_t width, size_t stride, float gain);
+
+    /* Multiplies each row of y by its own factor. */
+    void (*scale_rows)(float *y, const float *factors, size_t rows, size_t width, size_t stride);
+
+    void (*max_pool)(const float *x, fs_patch patch, float *y);
+
+    /* Adds dy to dx at the first pixel of the patch that equals y. */
+    void (*max_pool_backward)(const float *x, fs_patch patch, const float *y, const float *dy,
+                              float *dx);
+
+    /* Writes a matrix, transposed or not, as plain rows `stride` floats apart. */
+    void (*copy_matrix)(fs_matrix matrix, float *out, size_t stride);
+} fs_row_kernels;
+
+extern const fs_row_kernels FS_KERNEL_BUILDS(fs_row_kernels);

@@ -1,0 +1,48 @@
+#include "core/guarded.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct {
+    char *start;
+    size_t size;
+} mappings[32];
+static size_t mapping_count;
+
+float *guarded_random(fs_random *random, size_t count) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    const size_t size = fs_round_up(count * sizeof(float), page);
+    char *start =
+        mmap(NULL, size + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || mprotect(start + size, page, PROT_NONE) ||
+        mapping_count == FS_COUNT(mappings))
+        ck_abort_msg("no room for a guarded array");
+    mappings[mapping_count].start = start;
+    mappings[mapping_count++].size = size + page;
+    float *values = (float *)(void *)(start + size) - count;
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)fs_random_normal(random);
+    return values;
+}
+
+void guarded_free_all(void) {
+    for (; mapping_count; mapping_count--)
+        munmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);
+}
+
+double reference_activation(fs_activation activation, double x) {
+    switch (activation) {
+    case FS_RELU:
+        return fmax(x, 0);
+    case FS_LEAKY_RELU:
+        return fmax(x, 0.1 * x);
+    case FS_GELU:
+        return x * erfc(-x / sqrt(2)) / 2;
+    case FS_QUICK_GELU:
+        return x / (1 + exp(-1.702 * x));
+    case FS_SIGMOID:
+        return 1 / (1 + exp(-x));
+    default:
+        return x;
+    }
+}

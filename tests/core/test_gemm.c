@@ -1,0 +1,135 @@
+/* Every back end, instruction set and number format against plain double-precision code. */
+#include "core/guarded.h"
+#include "gemm/gemm.h"
+
+/* The error allowed in a dot product, relative to the lengths of its two vectors. */
+static double tolerance(fs_gemm gemm) {
+    static const double by_format[] = {[FS_FORMAT_F32] = 2e-6,
+                                       [FS_FORMAT_BF16] = 8e-3,
+                                       [FS_FORMAT_I16] = 3e-4,
+                                       [FS_FORMAT_I8] = 2e-2};
+    return by_format[gemm.tile->format];
+}
+
+static double element(fs_matrix m, size_t row, size_t column) {
+    return m.data[m.transposed ? column * m.stride + row : row * m.stride + column];
+}
+
+static fs_matrix random_matrix(fs_random *random, size_t rows, size_t columns) {
+    const bool transposed = fs_random_below(random, 2);
+    const size_t lines = transposed ? columns : rows, length = transposed ? rows : columns;
+    const size_t stride = length + fs_random_below(random, 3);
+    return (fs_matrix){guarded_random(random, (lines - 1) * stride + length), rows, columns, stride,
+                       transposed};
+}
+
+static void check_product(fs_gemm gemm, fs_matrix a, fs_matrix b, fs_output out) {
+    assert_ok(fs_matmul(gemm, 2, a, b, out));
+    for (size_t i = 0; i < a.rows; i++)
+        for (size_t j = 0; j < b.columns; j++) {
+            double sum = 0, a_squares = 0, b_squares = 0;
+            for (size_t k = 0; k < a.columns; k++) {
+                const double x = element(a, i, k), w = element(b, k, j);
+                sum += x * w;
+                a_squares += x * x;
+                b_squares += w * w;
+            }
+            sum += (out.bias ? out.bias[j] : 0) +
+                   (out.residual ? out.residual[i * out.stride + j] : 0);
+            const double expected = reference_activation(out.activation, sum);
+            const double got = out.data[i * out.stride + j];
+            const double rough = gemm.tile->format == FS_FORMAT_F32 ? 2e-6 : 3e-4;
+            if (!(fabs(got - expected) <= tolerance(gemm) * sqrt(a_squares * b_squares) + rough))
+                ck_abort_msg("isa %d, format %d, %zu x %zu x %zu: (%zu, %zu) is %g, not %g",
+                             gemm.isa, gemm.tile->format, a.rows, a.columns, b.columns, i, j, got,
+                             expected);
+        }
+}
+
+static void check_random_product(fs_gemm gemm, fs_random *random, size_t rows, size_t depth,
+                                 size_t columns) {
+    const fs_output out = {
+        .data = guarded_random(random, rows * columns),
+        .stride = columns,
+        .bias = fs_random_below(random, 2) ? guarded_random(random, columns) : NULL,
+        .residual = fs_random_below(random, 2) ? guarded_random(random, rows * columns) : NULL,
+        .activation = (fs_activation)fs_random_below(random, FS_SIGMOID + 1)};
+    check_product(gemm, random_matrix(random, rows, depth), random_matrix(random, depth, columns),
+                  out);
+    guarded_free_all();
+}
+
+enum { FORMATS = FS_FORMAT_I8 + 1, GEMMS = ISA_COUNT * FORMATS + 1 };
+
+/* The last index is CBLAS. Returns false where this processor would repeat another index. */
+static bool gemm_number(int index, fs_gemm *gemm) {
+    const fs_number_format format = (fs_number_format)(index % FORMATS);
+    const fs_isa isa = (fs_isa)(FS_ISA_PORTABLE + index / FORMATS);
+    const bool cblas = index == GEMMS - 1;
+    *gemm = fs_gemm_at((fs_gemm){.isa = cblas ? FS_ISA_PORTABLE : fs_cpu_isa(isa), .cblas = cblas},
+                       format);
+    return cblas || (gemm->isa == isa && gemm->tile->format == format);
+}
+
+START_TEST(sizes_around_every_tile_edge)
+{
+    static const size_t widths[] = {1, 3, 4, 5, 8, 15, 16, 17, 32, 33, 48, 63, 64, 65, 130};
+    fs_gemm gemm;
+    if (!gemm_number(_i, &gemm))
+        return;
+    fs_random random = {(uint64_t)_i};
+    for (size_t rows = 1; rows <= 7; rows++)
+        for (size_t i = 0; i < FS_COUNT(widths); i++)
+            check_random_product(gemm, &random, rows, 1 + fs_random_below(&random, 70), widths[i]);
+    check_random_product(gemm, &random, 101, 9, 1100);
+    check_random_product(gemm, &random, 3, 11000, 65);
+}
+END_TEST
+
+/* Parallel vectors give the largest sums that the integer formats can meet. */
+START_TEST(extreme_values_do_not_overflow)
+{
+    enum { DEPTH = 4608 };
+    static const float values[] = {0, 1e-12f, 1, -1, 3e8f};
+    fs_gemm gemm;
+    if (!gemm_number(_i, &gemm))
+        return;
+    fs_random random = {0};
+    float *rows = guarded_random(&random, FS_COUNT(values) * DEPTH), out[25];
+    for (size_t i = 0; i < FS_COUNT(values) * DEPTH; i++)
+        rows[i] = values[i / DEPTH];
+    const fs_matrix a = fs_dense(rows, FS_COUNT(values), DEPTH);
+    assert_ok(fs_matmul(gemm, 1, a, fs_transposed(a), (fs_output){.data = out, .stride = a.rows}));
+    for (size_t i = 0; i < FS_COUNT(out); i++) {
+        const double expected = (double)values[i / a.rows] * values[i % a.rows] * DEPTH;
+        ck_assert_double_le(fabs(out[i] - expected), 1e-2 * fabs(expected));
+    }
+    guarded_free_all();
+}
+END_TEST
+
+START_TEST(a_row_does_not_depend_on_the_others)
+{
+    enum { ROWS = 17, DEPTH = 75, COLUMNS = 70 };
+    fs_gemm gemm;
+    if (!gemm_number(_i, &gemm) || gemm.cblas)
+        return;
+    fs_random random = {1};
+    const fs_matrix a = random_matrix(&random, ROWS, DEPTH),
+                    b = random_matrix(&random, DEPTH, COLUMNS);
+    float together[ROWS][COLUMNS], alone[COLUMNS];
+    assert_ok(fs_matmul(gemm, 1, a, b, (fs_output){.data = together[0], .stride = COLUMNS}));
+    for (size_t row = 0; row < ROWS; row++) {
+        assert_ok(fs_matmul(gemm, 1, fs_row_range(a, row, 1), b,
+                            (fs_output){.data = alone, .stride = COLUMNS}));
+        ck_assert_mem_eq(alone, together[row], sizeof alone);
+    }
+    guarded_free_all();
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, sizes_around_every_tile_edge, 0, GEMMS);
+    tcase_add_loop_test(tests, extreme_values_do_not_overflow, 0, GEMMS);
+    tcase_add_loop_test(tests, a_row_does_not_depend_on_the_others, 0, GEMMS);
+}
