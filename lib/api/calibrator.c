@@ -1,1 +1,232 @@
-#include <fewshot.h>
+#include "api/calibrator.h"
+
+#include "api/backbone.h"
+#include "api/prototypes.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "io/images/dataset.h"
+
+#define PREFIX "calibrator/"
+
+/* ---- Lifetime ---- */
+
+static fewshot_status allocate(fewshot_calibrator **calibrator) {
+    *calibrator = fs_calloc(1, sizeof **calibrator);
+    if (!*calibrator)
+        return FEWSHOT_ERROR_MEMORY;
+    fs_pool_retain();
+    return FEWSHOT_OK;
+}
+
+/* Ends a constructor: a failure leaves no handle. */
+static fewshot_status conclude(fewshot_status status, fewshot_calibrator **calibrator) {
+    if (status) {
+        fewshot_calibrator_free(*calibrator);
+        *calibrator = NULL;
+    }
+    return status;
+}
+
+fewshot_status fewshot_calibrator_new(size_t width, const char *identity,
+                                      const fewshot_options *options,
+                                      fewshot_calibrator **calibrator) {
+    FS_OUTPUT(calibrator);
+    FS_TRY(allocate(calibrator));
+    fewshot_status status = fs_origin_init(&(*calibrator)->origin, width, identity);
+    if (!status)
+        status = fs_base_statistics_new(width, options, &(*calibrator)->statistics);
+    if (!status)
+        status = fs_options_merge(options, NULL, &(*calibrator)->options);
+    return conclude(status, calibrator);
+}
+
+fewshot_status fs_calibrator_clone(const fewshot_calibrator *calibrator,
+                                   fewshot_calibrator **clone) {
+    *clone = NULL;
+    if (!calibrator)
+        return FEWSHOT_OK;
+    FS_TRY(allocate(clone));
+    (*clone)->options = calibrator->options;
+    fewshot_status status = fs_origin_copy(&(*clone)->origin, &calibrator->origin);
+    if (!status)
+        status = fs_base_statistics_clone(calibrator->statistics, &(*clone)->statistics);
+    return conclude(status, clone);
+}
+
+void fewshot_calibrator_free(fewshot_calibrator *calibrator) {
+    if (!calibrator)
+        return;
+    fs_base_statistics_free(calibrator->statistics);
+    free(calibrator->origin.identity);
+    free(calibrator);
+    fs_pool_release();
+}
+
+/* ---- Adding: to a clone of the statistics, which then replaces them ---- */
+
+static fewshot_status commit(fewshot_calibrator *calibrator, fs_base_statistics *edited,
+                             fewshot_status status) {
+    if (!status)
+        status = fs_check_class_count(fs_base_statistics_class_count(edited));
+    fs_base_statistics_free(status ? edited : calibrator->statistics);
+    if (!status)
+        calibrator->statistics = edited;
+    return status;
+}
+
+fewshot_status fewshot_calibrator_add(fewshot_calibrator *calibrator, const float *embeddings,
+                                      size_t count, size_t width, const char *const *labels) {
+    FS_REQUIRE(calibrator);
+    FS_TRY(fs_origin_admit(&calibrator->origin, embeddings, count, width));
+    FS_TRY(fs_check_labels(labels, count));
+    fs_base_statistics *edited;
+    FS_TRY(fs_base_statistics_clone(calibrator->statistics, &edited));
+    return commit(calibrator, edited,
+                  fs_base_statistics_add(edited, embeddings, count, labels, &calibrator->options));
+}
+
+typedef struct folding {
+    fs_base_statistics *statistics;
+    const fewshot_dataset *images;
+    const fewshot_options *options;
+} folding;
+
+static fewshot_status fold_in(void *context, size_t first, size_t count, float *embeddings) {
+    const folding *job = context;
+    const size_t width = fs_base_statistics_width(job->statistics);
+    const char **labels = fs_alloc(count, sizeof *labels);
+    if (!labels)
+        return FEWSHOT_ERROR_MEMORY;
+    for (size_t i = 0, kept = 0; i < count; i++)
+        if (!fs_is_skipped(embeddings + i * width))
+            labels[kept++] = fs_dataset_label(job->images, first + i);
+    const size_t kept = fs_drop_skipped(embeddings, count, width);
+    const fewshot_status status =
+        fs_base_statistics_add(job->statistics, embeddings, kept, labels, job->options);
+    free(labels);
+    return status;
+}
+
+fewshot_status fewshot_calibrator_add_images(fewshot_calibrator *calibrator,
+                                             const fewshot_backbone *backbone,
+                                             const fewshot_dataset *images,
+                                             const fewshot_options *options) {
+    FS_REQUIRE(calibrator);
+    FS_REQUIRE(backbone);
+    FS_REQUIRE(images);
+    FS_TRY(fs_origin_match(&calibrator->origin, fs_origin_of(backbone), "the images"));
+    FS_TRY(fs_check_labelled(images));
+    fewshot_options merged;
+    FS_TRY(fs_options_merge(&calibrator->options, options, &merged));
+    folding job = {.images = images, .options = &merged};
+    FS_TRY(fs_base_statistics_clone(calibrator->statistics, &job.statistics));
+    return commit(calibrator, job.statistics,
+                  fs_backbone_stream(backbone, images, &merged, fold_in, &job));
+}
+
+fewshot_status fewshot_calibrator_merge(fewshot_calibrator *calibrator,
+                                        const fewshot_calibrator *other) {
+    FS_REQUIRE(calibrator);
+    FS_REQUIRE(other);
+    FS_TRY(fs_origin_match(&calibrator->origin, other->origin, "the other calibrator"));
+    fs_base_statistics *edited;
+    FS_TRY(fs_base_statistics_clone(calibrator->statistics, &edited));
+    return commit(calibrator, edited, fs_base_statistics_merge(edited, other->statistics));
+}
+
+/* ---- Sampling ---- */
+
+fewshot_status fewshot_calibrator_sample(const fewshot_calibrator *calibrator,
+                                         const float *embedding, size_t width, size_t count,
+                                         const fewshot_options *options, float *points,
+                                         size_t capacity) {
+    FS_REQUIRE(calibrator);
+    FS_REQUIRE(embedding);
+    FS_TRY(fs_origin_admit(&calibrator->origin, embedding, 1, width));
+    FS_TRY(fs_check_capacity("points", points, capacity, count, width));
+    fewshot_options merged;
+    FS_TRY(fs_options_merge(&calibrator->options, options, &merged));
+    return fs_base_statistics_sample(calibrator->statistics, embedding, count, &merged, points);
+}
+
+/* ---- Files ---- */
+
+void fs_calibrator_export(const fewshot_calibrator *calibrator, fs_draft *draft) {
+    const fs_base_statistics *statistics = calibrator->statistics;
+    const size_t class_count = fs_base_statistics_class_count(statistics);
+    fs_tensor tensors[FS_BASE_TENSORS] = {0};
+    if (!draft->status)
+        draft->status = fs_base_statistics_tensors(statistics, tensors);
+    fs_draft_tensors(draft, PREFIX, fs_base_tensor_names, tensors, FS_BASE_TENSORS);
+    fs_draft_field(draft, "calibrator", fs_base_statistics_settings(statistics));
+
+    const char **labels = draft->status ? NULL : fs_alloc(class_count, sizeof *labels);
+    for (size_t i = 0; labels && i < class_count; i++)
+        labels[i] = fs_base_statistics_label(statistics, i);
+    if (labels)
+        fs_draft_strings(draft, PREFIX "labels", labels, class_count);
+    else if (!draft->status)
+        draft->status = FEWSHOT_ERROR_MEMORY;
+    free(labels);
+}
+
+static fewshot_status read_statistics(const fs_saved *saved, fewshot_calibrator *calibrator) {
+    FS_TRY(fs_origin_import(saved, &calibrator->origin));
+    FS_TRY(fs_saved_options(saved, "calibrator", &calibrator->options));
+    fs_tensor tensors[FS_BASE_TENSORS];
+    fs_saved_tensors(saved, PREFIX, fs_base_tensor_names, tensors, FS_BASE_TENSORS);
+    const char **labels;
+    size_t class_count;
+    FS_TRY(fs_saved_strings(saved, PREFIX "labels", 0, FS_MAX_CLASSES, &labels, &class_count));
+    fewshot_status status = fs_check_labels(labels, class_count);
+    if (!status)
+        status = fs_base_statistics_restore(calibrator->origin.width, &calibrator->options, labels,
+                                            class_count, tensors, &calibrator->statistics);
+    free(labels);
+    return status;
+}
+
+fewshot_status fs_calibrator_import(const fs_saved *saved, fewshot_calibrator **calibrator) {
+    FS_TRY(allocate(calibrator));
+    return conclude(read_statistics(saved, *calibrator), calibrator);
+}
+
+static fewshot_status save(const fewshot_calibrator *calibrator, fs_destination destination) {
+    fs_draft draft = {0};
+    fs_origin_export(&calibrator->origin, &draft);
+    fs_calibrator_export(calibrator, &draft);
+    return fs_draft_finish(&draft, "calibrator", destination);
+}
+
+static fewshot_status load(fs_source source, fewshot_calibrator **calibrator) {
+    fs_saved saved;
+    FS_TRY(fs_saved_open(source, "calibrator", &saved));
+    return fs_saved_finish(&saved, fs_calibrator_import(&saved, calibrator));
+}
+
+fewshot_status fewshot_calibrator_save(const fewshot_calibrator *calibrator, const char *path) {
+    FS_REQUIRE(calibrator);
+    FS_REQUIRE(path);
+    return save(calibrator, (fs_destination){.path = path});
+}
+
+fewshot_status fewshot_calibrator_save_bytes(const fewshot_calibrator *calibrator, void **bytes,
+                                             size_t *size) {
+    FS_OUTPUT(bytes);
+    FS_REQUIRE(size);
+    FS_REQUIRE(calibrator);
+    return save(calibrator, (fs_destination){.bytes = bytes, .size = size});
+}
+
+fewshot_status fewshot_calibrator_load(const char *path, fewshot_calibrator **calibrator) {
+    FS_OUTPUT(calibrator);
+    FS_REQUIRE(path);
+    return load((fs_source){.path = path}, calibrator);
+}
+
+fewshot_status fewshot_calibrator_load_bytes(const void *bytes, size_t size,
+                                             fewshot_calibrator **calibrator) {
+    FS_OUTPUT(calibrator);
+    FS_REQUIRE(bytes);
+    return load((fs_source){.bytes = {bytes, size}}, calibrator);
+}

@@ -1,1 +1,156 @@
-#include <fewshot.h>
+#include "api/finetuner.h"
+
+#include "api/backbone.h"
+#include "api/classifier.h"
+#include "base/memory.h"
+#include "base/pool.h"
+
+fewshot_status fewshot_finetuner_new(const fewshot_options *options,
+                                     const fewshot_calibrator *calibrator,
+                                     fewshot_finetuner **finetuner) {
+    FS_OUTPUT(finetuner);
+    fewshot_finetuner *made = fs_calloc(1, sizeof *made);
+    if (!made)
+        return FEWSHOT_ERROR_MEMORY;
+    fs_pool_retain();
+    fewshot_status status = fs_options_merge(options, NULL, &made->options);
+    if (!status)
+        status = fs_calibrator_clone(calibrator, &made->calibrator);
+    if (status)
+        fewshot_finetuner_free(made);
+    else
+        *finetuner = made;
+    return status;
+}
+
+void fewshot_finetuner_free(fewshot_finetuner *finetuner) {
+    if (!finetuner)
+        return;
+    fewshot_calibrator_free(finetuner->calibrator);
+    free(finetuner);
+    fs_pool_release();
+}
+
+fewshot_status fs_finetuner_recipe(const fewshot_finetuner *finetuner, const fs_origin *origin,
+                                   const fewshot_backbone *backbone, const fewshot_options *options,
+                                   fs_recipe **recipe) {
+    *recipe = NULL;
+    if (finetuner->calibrator)
+        FS_TRY(fs_origin_match(origin, finetuner->calibrator->origin, "the calibrator"));
+    FS_TRY(fs_recipe_new(origin, options, recipe));
+    (*recipe)->backbone = fs_backbone_retain(backbone);
+    return fs_calibrator_clone(finetuner->calibrator, &(*recipe)->calibrator);
+}
+
+static bool tunes_backbone(const fewshot_options *options) {
+    return fs_option_is(options, FS_OPTION_METHOD, "transfer") ||
+           fs_option_is(options, FS_OPTION_METHOD, "transductive-finetune");
+}
+
+fewshot_status fs_check_works_on_embeddings(const fewshot_options *options) {
+    if (tunes_backbone(options))
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
+                       "the methods transfer and transductive-finetune tune the backbone, so they "
+                       "are fitted on images, not on embeddings");
+    return FEWSHOT_OK;
+}
+
+/* ---- On embeddings ---- */
+
+static fewshot_status keep_unlabelled(fs_recipe *recipe, const float *rows, size_t count) {
+    const size_t width = recipe->origin.width;
+    const fewshot_status status = fs_origin_admit(&recipe->origin, rows, count, width);
+    if (status)
+        return fs_fail_within(status, "unlabelled");
+    const fs_tensor view = fs_tensor_view(FS_F32, rows, FS_SHAPE(count, width));
+    return count ? fs_tensor_copy(&recipe->unlabelled, &view) : FEWSHOT_OK;
+}
+
+fewshot_status fewshot_finetuner_fit(const fewshot_finetuner *finetuner,
+                                     const fewshot_prototypes *support, const float *unlabelled,
+                                     size_t unlabelled_count, const fewshot_options *options,
+                                     fewshot_classifier **classifier) {
+    FS_OUTPUT(classifier);
+    FS_REQUIRE(finetuner);
+    FS_REQUIRE(support);
+    fewshot_options merged;
+    FS_TRY(fs_options_merge(&finetuner->options, options, &merged));
+    FS_TRY(fs_check_works_on_embeddings(&merged));
+    fs_recipe *recipe;
+    fewshot_status status = fs_finetuner_recipe(finetuner, &support->examples->origin,
+                                                support->unsaved, &merged, &recipe);
+    if (!status)
+        status = keep_unlabelled(recipe, unlabelled, unlabelled_count);
+    if (!status)
+        status = fs_classifier_fit(recipe, support, NULL, &merged, classifier);
+    fs_recipe_release(recipe);
+    return status;
+}
+
+/* ---- On images ---- */
+
+static fewshot_status embed_unlabelled(fs_recipe *recipe, const fewshot_dataset *images,
+                                       const fewshot_options *options) {
+    float *rows;
+    const size_t count = fewshot_dataset_count(images), width = recipe->origin.width;
+    fewshot_status status = fs_embed_new(recipe->backbone, images, options, &rows);
+    if (!status)
+        status = keep_unlabelled(recipe, rows, fs_drop_skipped(rows, count, width));
+    free(rows);
+    return status;
+}
+
+/* `tuned` is NULL if the backbone is the caller's own. */
+static fewshot_status fit_frozen(const fewshot_finetuner *finetuner,
+                                 const fewshot_backbone *backbone, const fs_tuned *tuned,
+                                 const fewshot_dataset *images, const fewshot_dataset *unlabelled,
+                                 const fewshot_options *options, fewshot_classifier **classifier) {
+    const fs_origin origin = fs_origin_of(backbone);
+    fewshot_prototypes support = {0};
+    fs_recipe *recipe;
+    fewshot_status status = fs_finetuner_recipe(finetuner, &origin, backbone, options, &recipe);
+    if (!status && tuned && tuned->changed) {
+        recipe->temperature_factor = tuned->temperature_factor;
+        recipe->novelty_factor = tuned->novelty_factor;
+    }
+    if (!status)
+        status = fs_examples_new(&origin, 0, &support.examples);
+    if (!status)
+        status = fewshot_prototypes_add_images(&support, backbone, images, options);
+    if (!status && unlabelled)
+        status = embed_unlabelled(recipe, unlabelled, options);
+    /* Only the published recipes keep the output layer that trained with the backbone. */
+    const bool published = fs_option_is(options, FS_OPTION_RECIPE, "published");
+    if (!status)
+        status = fs_classifier_fit(recipe, &support, published ? tuned : NULL, options, classifier);
+    fs_prototypes_drop(&support);
+    fs_recipe_release(recipe);
+    return status;
+}
+
+fewshot_status fewshot_finetuner_fit_images(const fewshot_finetuner *finetuner,
+                                            const fewshot_backbone *backbone,
+                                            const fewshot_dataset *support,
+                                            const fewshot_dataset *unlabelled,
+                                            const fewshot_options *options,
+                                            fewshot_classifier **classifier) {
+    FS_OUTPUT(classifier);
+    FS_REQUIRE(finetuner);
+    FS_REQUIRE(backbone);
+    FS_REQUIRE(support);
+    fewshot_options merged;
+    FS_TRY(fs_options_merge(&finetuner->options, options, &merged));
+    if (!tunes_backbone(&merged))
+        return fit_frozen(finetuner, backbone, NULL, support, unlabelled, &merged, classifier);
+    if (finetuner->calibrator)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
+                       "a calibrator does not describe a backbone that is then tuned");
+    FS_TRY(fs_check_labelled(support));
+    fs_tuned tuned;
+    FS_TRY(fs_tune_backbone(backbone, support, unlabelled, &merged, &tuned));
+    merged.notice = NULL; /* the broken images have been named once */
+    const fewshot_status status =
+        fit_frozen(finetuner, tuned.backbone, &tuned, support, NULL, &merged, classifier);
+    fs_tuned_free(&tuned);
+    return status;
+}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "io/files/json_values.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are used as they are stored");
 
@@ -192,10 +193,7 @@ const char *fs_safetensors_metadata(const fs_safetensors *file, const char *key)
 static json_t *describe_entry(const fs_tensor *tensor, size_t offset) {
     json_t *shape = json_array();
     for (size_t axis = 0; axis < tensor->rank; axis++)
-        if (json_array_append_new(shape, json_integer((json_int_t)tensor->shape[axis]))) {
-            json_decref(shape);
-            return NULL;
-        }
+        fs_json_push(&shape, fs_json_count(tensor->shape[axis]));
     return json_pack("{ss so s[II]}", "dtype", elements[tensor->dtype].name, "shape", shape,
                      "data_offsets", (json_int_t)offset,
                      (json_int_t)offset + (json_int_t)fs_tensor_bytes(tensor));

@@ -49,10 +49,7 @@ fewshot_status fs_saved_open(fs_source source, const char *kind, fs_saved *saved
                        : fs_safetensors_parse(source.bytes, name, &saved->file));
     saved->name = name;
     const fewshot_status status = check_envelope(saved, kind);
-    if (!status)
-        return FEWSHOT_OK;
-    fs_saved_close(saved);
-    return fs_fail_within(status, "%s", name);
+    return status ? fs_saved_finish(saved, status) : FEWSHOT_OK;
 }
 
 void fs_saved_close(fs_saved *saved) {
@@ -73,6 +70,50 @@ fewshot_status fs_saved_tensor(const fs_saved *saved, const char *name, fs_dtype
     return fs_tensor_expect(found, name, rank, needed);
 }
 
+void fs_saved_tensors(const fs_saved *saved, const char *prefix, const char *const *names,
+                      fs_tensor *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        char name[128];
+        fs_format(name, sizeof name, "%s%s", prefix, names[i]);
+        const fs_tensor *found = fs_safetensors_find(&saved->file, name);
+        tensors[i] = found ? *found : (fs_tensor){0};
+    }
+}
+
+fewshot_status fs_saved_strings(const fs_saved *saved, const char *name, size_t least, size_t most,
+                                const char ***strings, size_t *count) {
+    const fs_tensor *tensor;
+    *strings = NULL;
+    FS_TRY(fs_saved_tensor(saved, name, FS_U8, FS_SHAPE(FEWSHOT_NONE), &tensor));
+    const char *text = tensor->data, *end = text + tensor->shape[0];
+    *count = 0;
+    for (const char *c = text; c < end; c++)
+        *count += !*c;
+    if (*count < least || *count > most || (text < end && end[-1]))
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "tensor %s does not hold %zu to %zu strings", name,
+                       least, most);
+    *strings = fs_alloc(*count, sizeof **strings);
+    if (!*strings)
+        return FEWSHOT_ERROR_MEMORY;
+    for (size_t i = 0; i < *count; i++, text += strlen(text) + 1)
+        (*strings)[i] = text;
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_saved_options(const fs_saved *saved, const char *key, fewshot_options *options) {
+    json_t *settings = json_object_get(saved->fields, key);
+    if (!json_is_object(settings))
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "the field %s is missing", key);
+    return fs_options_from_json(options, settings);
+}
+
+fewshot_status fs_saved_finish(fs_saved *saved, fewshot_status status) {
+    if (status)
+        fs_error_prefix("%s", saved->name);
+    fs_saved_close(saved);
+    return status == FEWSHOT_ERROR_ARGUMENT ? FEWSHOT_ERROR_FORMAT : status;
+}
+
 /* ---- Writing ---- */
 
 void fs_draft_tensor(fs_draft *draft, const char *prefix, const char *name, fs_tensor tensor) {
@@ -89,6 +130,13 @@ void fs_draft_tensor(fs_draft *draft, const char *prefix, const char *name, fs_t
         draft->status = FEWSHOT_ERROR_MEMORY;
 }
 
+void fs_draft_tensors(fs_draft *draft, const char *prefix, const char *const *names,
+                      const fs_tensor *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i].data)
+            fs_draft_tensor(draft, prefix, names[i], tensors[i]);
+}
+
 void *fs_draft_new_tensor(fs_draft *draft, const char *name, fs_dtype dtype, size_t rank,
                           const size_t *shape) {
     fs_tensor tensor = {0};
@@ -96,6 +144,15 @@ void *fs_draft_new_tensor(fs_draft *draft, const char *name, fs_dtype dtype, siz
         draft->status = fs_tensor_new(&tensor, dtype, rank, shape);
     fs_draft_tensor(draft, "", name, tensor);
     return draft->status ? NULL : tensor.data;
+}
+
+void fs_draft_strings(fs_draft *draft, const char *name, const char *const *strings, size_t count) {
+    size_t size = count;
+    for (size_t i = 0; i < count; i++)
+        size += strings[i] ? strlen(strings[i]) : 0;
+    char *next = fs_draft_new_tensor(draft, name, FS_U8, FS_SHAPE(size));
+    for (size_t i = 0; next && i < count; i++)
+        next = stpcpy(next, strings[i] ? strings[i] : "") + 1;
 }
 
 void fs_draft_field(fs_draft *draft, const char *key, json_t *value) {

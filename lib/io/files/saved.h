@@ -2,6 +2,7 @@
  * version, a kind such as "classifier", and one JSON object of `fields`. */
 #pragma once
 
+#include "base/options.h"
 #include "io/files/safetensors.h"
 
 enum {
@@ -37,6 +38,21 @@ void fs_saved_close(fs_saved *saved);
 fewshot_status fs_saved_tensor(const fs_saved *saved, const char *name, fs_dtype dtype, size_t rank,
                                const size_t *shape, const fs_tensor **tensor);
 
+/* Copies the descriptions of "<prefix><names[i]>", unchecked. A missing one is zeroed. */
+void fs_saved_tensors(const fs_saved *saved, const char *prefix, const char *const *names,
+                      fs_tensor *tensors, size_t count);
+
+/* Lists the strings of fs_draft_strings() in a new array that points into the file. There must be
+ * `least` to `most` of them. */
+fewshot_status fs_saved_strings(const fs_saved *saved, const char *name, size_t least, size_t most, const char ***strings, size_t *count);
+
+/* Copies the options in a field, which are untrusted, into `options`. */
+fewshot_status fs_saved_options(const fs_saved *saved, const char *key, fewshot_options *options);
+
+/* Closes a file that has been read, and names it in the message if `status` is a failure. What
+ * would have been a caller's mistake is, in a file, a fault of its format. */
+fewshot_status fs_saved_finish(fs_saved *saved, fewshot_status status);
+
 /* ---- Writing ---- */
 
 /* A file being put together; a zeroed one is empty. Its first failure is kept in `status`, later
@@ -51,9 +67,16 @@ typedef struct fs_draft {
 /* Adds a tensor as "<prefix><name>". The draft frees an FS_OWNED one and borrows any other. */
 void fs_draft_tensor(fs_draft *draft, const char *prefix, const char *name, fs_tensor tensor);
 
+/* The same for each of `tensors` that has data. */
+void fs_draft_tensors(fs_draft *draft, const char *prefix, const char *const *names,
+                      const fs_tensor *tensors, size_t count);
+
 /* Adds a new tensor of zeros and returns its data to be filled, or NULL. */
 void *fs_draft_new_tensor(fs_draft *draft, const char *name, fs_dtype dtype, size_t rank,
                           const size_t *shape);
+
+/* Adds strings as one tensor of bytes, each with its NUL. NULL is stored as "". */
+void fs_draft_strings(fs_draft *draft, const char *name, const char *const *strings, size_t count);
 
 /* Adds a field and releases `value`. NULL is taken for a lack of memory. */
 void fs_draft_field(fs_draft *draft, const char *key, json_t *value);

@@ -1,0 +1,19 @@
+/* What the other handles need of a calibrator. */
+#pragma once
+
+#include "api/origin.h"
+#include "heads/base_statistics.h"
+
+struct fewshot_calibrator {
+    fs_origin origin;
+    fs_base_statistics *statistics;
+    fewshot_options options;
+};
+
+/* Cheap. NULL is its own clone. */
+fewshot_status fs_calibrator_clone(const fewshot_calibrator *calibrator, fewshot_calibrator **clone);
+
+/* The statistics as the field "calibrator" and tensors named "calibrator/...". The origin is the
+ * file's, which its writer exports. */
+void fs_calibrator_export(const fewshot_calibrator *calibrator, fs_draft *draft);
+fewshot_status fs_calibrator_import(const fs_saved *saved, fewshot_calibrator **calibrator);

@@ -1,0 +1,142 @@
+/* A saved classifier: its examples, head and recipe, and the backbone if that is bundled. */
+#include "api/backbone.h"
+#include "api/classifier.h"
+#include "base/memory.h"
+
+static const char HEAD[] = "head/";
+
+/* ---- Saving ---- */
+
+static void export_recipe(const fs_recipe *recipe, fs_draft *draft) {
+    fs_draft_field(draft, "temperature_factor", json_real(recipe->temperature_factor));
+    fs_draft_field(draft, "novelty_factor", json_real(recipe->novelty_factor));
+    if (recipe->calibrator)
+        fs_calibrator_export(recipe->calibrator, draft);
+    const fs_tensor *unlabelled = &recipe->unlabelled;
+    if (unlabelled->data)
+        fs_draft_tensor(draft, "", "unlabelled",
+                        fs_tensor_view(FS_F32, unlabelled->data, 2, unlabelled->shape));
+}
+
+static fewshot_status save(const fewshot_classifier *classifier, const fewshot_options *options,
+                           fs_destination destination) {
+    const fs_recipe *recipe = classifier->recipe;
+    const fewshot_backbone *backbone = recipe->backbone;
+    const bool bundles = recipe->bundled || fs_option_int(options, FS_OPTION_BUNDLE) ||
+                         (backbone && !fs_backbone_is_findable(backbone));
+    if (bundles)
+        FS_TRY(fs_recipe_backbone(recipe, &backbone));
+
+    fs_draft draft = {0};
+    fs_tensor head[FS_HEAD_TENSORS];
+    fs_examples_export(classifier->support.examples, &draft);
+    fs_head_tensors(classifier->head, head);
+    fs_draft_tensors(&draft, HEAD, fs_head_tensor_names, head, FS_HEAD_TENSORS);
+    fs_draft_field(&draft, "settings", fs_head_settings(classifier->head));
+    export_recipe(recipe, &draft);
+    if (bundles)
+        fs_model_export(fs_backbone_model(backbone), &draft);
+    return fs_draft_finish(&draft, "classifier", destination);
+}
+
+fewshot_status fewshot_classifier_save(const fewshot_classifier *classifier, const char *path,
+                                       const fewshot_options *options) {
+    FS_REQUIRE(classifier);
+    FS_REQUIRE(path);
+    return save(classifier, options, (fs_destination){.path = path});
+}
+
+fewshot_status fewshot_classifier_save_bytes(const fewshot_classifier *classifier,
+                                             const fewshot_options *options, void **bytes,
+                                             size_t *size) {
+    FS_OUTPUT(bytes);
+    FS_REQUIRE(size);
+    FS_REQUIRE(classifier);
+    return save(classifier, options, (fs_destination){.bytes = bytes, .size = size});
+}
+
+/* ---- Loading ---- */
+
+static fewshot_status read_factor(const fs_saved *saved, const char *key, float *factor) {
+    const double value = json_number_value(json_object_get(saved->fields, key));
+    if (value < 1e-6 || value > 1e6)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "the field %s is missing or out of range", key);
+    *factor = (float)value;
+    return FEWSHOT_OK;
+}
+
+static fewshot_status import_recipe(const fs_saved *saved, fs_recipe *recipe) {
+    FS_TRY(fs_saved_options(saved, "settings", &recipe->options));
+    FS_TRY(read_factor(saved, "temperature_factor", &recipe->temperature_factor));
+    FS_TRY(read_factor(saved, "novelty_factor", &recipe->novelty_factor));
+    recipe->bundled = fs_model_is_bundled(saved);
+    if (recipe->bundled && !recipe->origin.identity)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "the bundled backbone has no identity");
+    if (json_object_get(saved->fields, "calibrator"))
+        FS_TRY(fs_calibrator_import(saved, &recipe->calibrator));
+    if (!fs_safetensors_find(&saved->file, "unlabelled"))
+        return FEWSHOT_OK;
+    const size_t width = recipe->origin.width;
+    const fs_tensor *rows;
+    FS_TRY(fs_saved_tensor(saved, "unlabelled", FS_F32, FS_SHAPE(FEWSHOT_NONE, width), &rows));
+    FS_TRY(fs_tensor_copy(&recipe->unlabelled, rows));
+    return fs_check_finite(recipe->unlabelled.data, rows->shape[0], width);
+}
+
+fewshot_status fs_classifier_import(const fs_saved *saved, const fewshot_options *options,
+                                    fewshot_classifier **classifier) {
+    fewshot_classifier *made = *classifier = fs_calloc(1, sizeof *made);
+    if (!made)
+        return FEWSHOT_ERROR_MEMORY;
+    FS_TRY(fs_examples_import(saved, &made->support.examples));
+    const fs_support support = fs_examples_support(made->support.examples);
+    if (!support.count)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "the classifier has no examples");
+    FS_TRY(fs_recipe_new(&made->support.examples->origin, options, &made->recipe));
+    FS_TRY(import_recipe(saved, made->recipe));
+    fs_tensor head[FS_HEAD_TENSORS];
+    fs_saved_tensors(saved, HEAD, fs_head_tensor_names, head, FS_HEAD_TENSORS);
+    return fs_head_restore(&support, &made->recipe->options, head, &made->head);
+}
+
+/* A bundle must be taken while the file is open, and weights that the caller names are checked at
+ * once. Any other backbone waits for the first image. */
+static fewshot_status open_backbone_if_due(fs_saved *saved, fs_recipe *recipe) {
+    const bool named = fs_option_given(&recipe->options, FS_OPTION_BACKBONE);
+    if (!recipe->origin.identity || !(named || recipe->bundled))
+        return FEWSHOT_OK;
+    fewshot_backbone *backbone;
+    FS_TRY(fs_backbone_open_identity(recipe->origin.identity, saved, &recipe->options, &backbone));
+    recipe->backbone = backbone;
+    return fs_origin_match(&recipe->origin, fs_origin_of(backbone), "the backbone");
+}
+
+static fewshot_status load(fs_source source, const fewshot_options *options,
+                           fewshot_classifier **classifier) {
+    fs_saved saved;
+    fewshot_classifier *made;
+    FS_TRY(fs_saved_open(source, "classifier", &saved));
+    fewshot_status status = fs_classifier_import(&saved, options, &made);
+    if (!status)
+        status = open_backbone_if_due(&saved, made->recipe);
+    if (status)
+        fewshot_classifier_free(made);
+    else
+        *classifier = made;
+    return fs_saved_finish(&saved, status);
+}
+
+fewshot_status fewshot_classifier_load(const char *path, const fewshot_options *options,
+                                       fewshot_classifier **classifier) {
+    FS_OUTPUT(classifier);
+    FS_REQUIRE(path);
+    return load((fs_source){.path = path}, options, classifier);
+}
+
+fewshot_status fewshot_classifier_load_bytes(const void *bytes, size_t size,
+                                             const fewshot_options *options,
+                                             fewshot_classifier **classifier) {
+    FS_OUTPUT(classifier);
+    FS_REQUIRE(bytes);
+    return load((fs_source){.bytes = {bytes, size}}, options, classifier);
+}

@@ -1,0 +1,93 @@
+/* fewshot_describe_file(): a file is loaded as its handle would be, so a sound one is described. */
+#include <string.h>
+
+#include "api/classifier.h"
+#include "base/memory.h"
+#include "io/files/json_values.h"
+
+static json_t *describe_class(const char *label, size_t examples) {
+    return json_pack("{ss so}", "label", label, "examples", fs_json_count(examples));
+}
+
+static json_t *summarise(const fs_saved *saved, const fs_origin *origin, size_t examples,
+                         json_t *classes, json_t *settings) {
+    return json_pack("{ss si so so so so so}", "kind", saved->kind, "format_version",
+                     FS_FORMAT_VERSION, "width", fs_json_count(origin->width), "backbone",
+                     fs_origin_backbone(origin), "examples", fs_json_count(examples), "classes",
+                     classes, "settings", settings);
+}
+
+static json_t *summarise_examples(const fs_saved *saved, const fs_examples *examples,
+                                  json_t *settings) {
+    size_t *counts = fs_calloc(examples->class_count, sizeof *counts);
+    json_t *classes = counts ? json_array() : NULL;
+    for (size_t i = 0; classes && i < examples->count; i++)
+        counts[examples->classes[i]]++;
+    for (size_t c = 0; classes && c < examples->class_count; c++)
+        fs_json_push(&classes, describe_class(examples->labels[c], counts[c]));
+    free(counts);
+    return summarise(saved, &examples->origin, examples->count, classes, settings);
+}
+
+static fewshot_status describe_prototypes(const fs_saved *saved, json_t **summary) {
+    fs_examples *examples;
+    FS_TRY(fs_examples_import(saved, &examples));
+    *summary = summarise_examples(saved, examples, json_object());
+    fs_examples_release(examples);
+    return FEWSHOT_OK;
+}
+
+static fewshot_status describe_calibrator(const fs_saved *saved, json_t **summary) {
+    fewshot_calibrator *calibrator;
+    FS_TRY(fs_calibrator_import(saved, &calibrator));
+    const fs_base_statistics *statistics = calibrator->statistics;
+    json_t *classes = json_array();
+    size_t total = 0;
+    for (size_t c = 0; c < fs_base_statistics_class_count(statistics); c++) {
+        const size_t examples = fs_base_statistics_example_count(statistics, c);
+        fs_json_push(&classes, describe_class(fs_base_statistics_label(statistics, c), examples));
+        total += examples;
+    }
+    *summary = summarise(saved, &calibrator->origin, total, classes,
+                         fs_base_statistics_settings(statistics));
+    fewshot_calibrator_free(calibrator);
+    return FEWSHOT_OK;
+}
+
+static fewshot_status describe_classifier(const fs_saved *saved, json_t **summary) {
+    fewshot_classifier *classifier;
+    const fewshot_status status = fs_classifier_import(saved, NULL, &classifier);
+    if (!status) {
+        const fs_recipe *recipe = classifier->recipe;
+        *summary = summarise_examples(saved, classifier->support.examples,
+                                      fs_head_settings(classifier->head));
+        fs_json_extend(summary, json_pack("{so sb sb so}", "method",
+                                          fs_option_to_json(&recipe->options, FS_OPTION_METHOD),
+                                          "bundled", recipe->bundled, "calibrator",
+                                          recipe->calibrator != NULL, "unlabelled",
+                                          fs_json_count(recipe->unlabelled.shape[0])));
+    }
+    fewshot_classifier_free(classifier);
+    return status;
+}
+
+static fewshot_status describe(const fs_saved *saved, json_t **summary) {
+    if (!strcmp(saved->kind, "classifier"))
+        return describe_classifier(saved, summary);
+    if (!strcmp(saved->kind, "prototypes"))
+        return describe_prototypes(saved, summary);
+    if (!strcmp(saved->kind, "calibrator"))
+        return describe_calibrator(saved, summary);
+    return fs_fail(FEWSHOT_ERROR_UNSUPPORTED,
+                   "a %s file, not a classifier, a prototype set or a calibrator", saved->kind);
+}
+
+fewshot_status fewshot_describe_file(const char *path, char **json) {
+    FS_OUTPUT(json);
+    FS_REQUIRE(path);
+    fs_saved saved;
+    json_t *summary = NULL;
+    FS_TRY(fs_saved_open((fs_source){.path = path}, NULL, &saved));
+    FS_TRY(fs_saved_finish(&saved, describe(&saved, &summary)));
+    return fs_json_finish(summary, json);
+}

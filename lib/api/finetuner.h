@@ -1,0 +1,18 @@
+/* What the other handles need of a fine-tuner. */
+#pragma once
+
+#include "api/recipe.h"
+
+struct fewshot_finetuner {
+    fewshot_options options;
+    fewshot_calibrator *calibrator; /* a clone of the caller's, or NULL */
+};
+
+/* Starts a recipe for embeddings of `origin`, to be released whatever the status. `backbone` made
+ * them, or is NULL if it must be found when it is needed. */
+fewshot_status fs_finetuner_recipe(const fewshot_finetuner *finetuner, const fs_origin *origin,
+                                   const fewshot_backbone *backbone, const fewshot_options *options,
+                                   fs_recipe **recipe);
+
+/* Refuses a method that needs images, because it tunes the backbone. */
+fewshot_status fs_check_works_on_embeddings(const fewshot_options *options);

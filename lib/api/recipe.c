@@ -1,0 +1,102 @@
+#include "api/recipe.h"
+
+#include "api/backbone.h"
+#include "base/memory.h"
+
+static void copy_given(const fewshot_options *from, fs_option option, fewshot_options *to) {
+    if (fs_option_given(from, option))
+        fs_option_put_int(to, option, fs_option_int(from, option));
+}
+
+static void copy_how_to_run(const fewshot_options *from, fewshot_options *to) {
+    copy_given(from, FS_OPTION_THREADS, to);
+    copy_given(from, FS_OPTION_PRECISION, to);
+    copy_given(from, FS_OPTION_GEMM, to);
+    copy_given(from, FS_OPTION_ISA, to);
+}
+
+fewshot_status fs_recipe_new(const fs_origin *origin, const fewshot_options *options,
+                             fs_recipe **recipe) {
+    fs_recipe *made = *recipe = fs_calloc(1, sizeof *made);
+    if (!made)
+        return FEWSHOT_ERROR_MEMORY;
+    made->temperature_factor = made->novelty_factor = 1;
+    copy_how_to_run(options, &made->options);
+    const char *place = fs_option_text(options, FS_OPTION_BACKBONE);
+    fewshot_status status = fs_origin_copy(&made->origin, origin);
+    if (!status && place)
+        status = fewshot_options_set_string(&made->options, "backbone", place);
+    if (status) {
+        fs_recipe_release(made);
+        *recipe = NULL;
+    }
+    return status;
+}
+
+void fs_recipe_release(fs_recipe *recipe) {
+    if (!recipe || !fs_release(&recipe->shared))
+        return;
+    fewshot_backbone_free(recipe->backbone);
+    fewshot_calibrator_free(recipe->calibrator);
+    fs_tensor_free(&recipe->unlabelled);
+    free(recipe->origin.identity);
+    free(recipe);
+}
+
+void fs_recipe_options(const fs_recipe *recipe, const fewshot_options *call,
+                       fewshot_options *options) {
+    *options = recipe->options;
+    if (!call)
+        return;
+    copy_how_to_run(call, options);
+    copy_given(call, FS_OPTION_SKIP_BROKEN, options);
+    (void)fewshot_options_set_callbacks(options, call->progress, call->notice, call->user);
+}
+
+fewshot_status fs_recipe_backbone(const fs_recipe *recipe, const fewshot_backbone **backbone) {
+    *backbone = recipe->backbone;
+    if (*backbone)
+        return FEWSHOT_OK;
+    if (!recipe->origin.identity)
+        return fs_fail(FEWSHOT_ERROR_MISMATCH,
+                       "the examples are \"external\" embeddings, so there is no backbone for "
+                       "images: give embeddings instead");
+    /* Opening only maps the weights, so threads race instead of waiting, and a fork can never
+     * inherit a held lock. */
+    fewshot_backbone *opened, *first = NULL;
+    FS_TRY(fs_backbone_open_identity(recipe->origin.identity, NULL, &recipe->options, &opened));
+    if (!atomic_compare_exchange_strong(&((fs_recipe *)recipe)->backbone, &first, opened))
+        fewshot_backbone_free(opened);
+    *backbone = recipe->backbone;
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_recipe_extras(const fs_recipe *recipe, const fewshot_options *options,
+                                fs_head_extras *extras) {
+    *extras = (fs_head_extras){.base = recipe->calibrator ? recipe->calibrator->statistics : NULL,
+                               .unlabelled = recipe->unlabelled.data,
+                               .unlabelled_count = recipe->unlabelled.shape[0],
+                               .temperature_factor = recipe->temperature_factor,
+                               .novelty_factor = recipe->novelty_factor};
+    const bool scores_pairs = fs_option_is(options, FS_OPTION_METHOD, "siamese");
+    const bool centres = fs_option_is(options, FS_OPTION_METHOD, "simpleshot") && !extras->base;
+    if (!recipe->origin.identity || !(scores_pairs || centres))
+        return FEWSHOT_OK;
+
+    const fewshot_backbone *backbone;
+    const fewshot_status status = fs_recipe_backbone(recipe, &backbone);
+    if (status == FEWSHOT_ERROR_NOT_FOUND && centres) {
+        fs_notice(options, FEWSHOT_NONE, "simpleshot goes without the backbone's base mean: %s",
+                  fewshot_last_error());
+        return FEWSHOT_OK;
+    }
+    FS_TRY(status);
+    const fs_model *model = fs_backbone_model(backbone);
+    if (fs_tensor_count(&model->defaults.base_mean) == recipe->origin.width)
+        extras->base_mean = model->defaults.base_mean.data;
+    if (model->scorer.weight) {
+        extras->pair_weights = model->scorer.weight->tensor.data;
+        extras->pair_bias = *(const float *)model->scorer.bias->tensor.data;
+    }
+    return FEWSHOT_OK;
+}

@@ -1,0 +1,37 @@
+/* All that a classifier needs, besides a support set, to embed images and to fit its head again.
+ * Once the first head is fitted it never changes, except that it opens its backbone on demand. */
+#pragma once
+
+#include "api/calibrator.h"
+#include "base/shared.h"
+#include "heads/head.h"
+
+typedef struct fs_recipe {
+    fs_shared shared;
+    fs_origin origin;
+    fewshot_options options; /* how to run here, and then the head's settings too */
+
+    fewshot_calibrator *calibrator;           /* or NULL */
+    fs_tensor unlabelled;                     /* rows x width, or zeroed */
+    float temperature_factor, novelty_factor; /* see fs_tuned */
+
+    _Atomic(fewshot_backbone *) backbone;
+    bool bundled; /* it came with its weights, so it is saved with them */
+} fs_recipe;
+
+/* Keeps those of the options that say how and where the backbone and the head run. */
+fewshot_status fs_recipe_new(const fs_origin *origin, const fewshot_options *options,
+                             fs_recipe **recipe);
+void fs_recipe_release(fs_recipe *recipe);
+
+/* The options of a call on a classifier: the recipe's, of which `call` may change only how they
+ * run. `call` supplies the callbacks and `skip_broken`. */
+void fs_recipe_options(const fs_recipe *recipe, const fewshot_options *call,
+                       fewshot_options *options);
+
+/* The backbone, which lives as long as the recipe. External embeddings have none. */
+fewshot_status fs_recipe_backbone(const fs_recipe *recipe, const fewshot_backbone **backbone);
+
+/* What a fit by the option `method` may use. It is borrowed from the recipe. */
+fewshot_status fs_recipe_extras(const fs_recipe *recipe, const fewshot_options *options,
+                                fs_head_extras *extras);
