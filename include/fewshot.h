@@ -143,6 +143,11 @@ FEWSHOT_API fewshot_status fewshot_dataset_add_pixels(fewshot_dataset *dataset,
                                                       fewshot_pixel_format format, const char *name,
                                                       const char *label, const char *group);
 
+/* Adds `count` images of `other`, from index `first` on. `other` must outlive the dataset. */
+FEWSHOT_API fewshot_status fewshot_dataset_add_range(fewshot_dataset *dataset,
+                                                     const fewshot_dataset *other, size_t first,
+                                                     size_t count);
+
 FEWSHOT_API size_t fewshot_dataset_count(const fewshot_dataset *dataset);
 
 /* The path or name, label and group of an image, valid until the dataset is freed. Any of the
@@ -202,7 +207,8 @@ FEWSHOT_API fewshot_status fewshot_backbone_similarity(const fewshot_backbone *b
  * from a set are valid until it changes.
  *
  * An `identity` is fewshot_backbone_identity() of the backbone that made the embeddings, or NULL
- * for "external" embeddings of any other origin, such as text or audio features. */
+ * for "external" embeddings of any other origin, such as text or audio features. The string
+ * "external" says the same where NULL would mean "unchecked". */
 
 FEWSHOT_API fewshot_status fewshot_prototypes_new(size_t width, const char *identity,
                                                   fewshot_prototypes **prototypes);
@@ -397,7 +403,7 @@ FEWSHOT_API fewshot_status fewshot_classifier_add_images(fewshot_classifier *cla
                                                          const fewshot_dataset *images,
                                                          const fewshot_options *options);
 
-/* Measures the classifier on a test set. The JSON has the shape of cross-validation's. */
+/* Measures the classifier on a test set. The JSON is cross-validation's, for one method. */
 FEWSHOT_API fewshot_status fewshot_classifier_evaluate(const fewshot_classifier *classifier,
                                                        const fewshot_prototypes *test,
                                                        const fewshot_options *options, char **json);

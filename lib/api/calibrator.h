@@ -11,7 +11,8 @@ struct fewshot_calibrator {
 };
 
 /* Cheap. NULL is its own clone. */
-fewshot_status fs_calibrator_clone(const fewshot_calibrator *calibrator, fewshot_calibrator **clone);
+fewshot_status fs_calibrator_clone(const fewshot_calibrator *calibrator,
+                                   fewshot_calibrator **clone);
 
 /* The statistics as the field "calibrator" and tensors named "calibrator/...". The origin is the
  * file's, which its writer exports. */

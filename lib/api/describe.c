@@ -61,8 +61,9 @@ static fewshot_status describe_classifier(const fs_saved *saved, json_t **summar
         const fs_recipe *recipe = classifier->recipe;
         *summary = summarise_examples(saved, classifier->support.examples,
                                       fs_head_settings(classifier->head));
-        fs_json_extend(summary, json_pack("{so sb sb so}", "method",
+        fs_json_extend(summary, json_pack("{so sb sb sb so}", "method",
                                           fs_option_to_json(&recipe->options, FS_OPTION_METHOD),
+                                          "transductive", fs_head_is_transductive(classifier->head),
                                           "bundled", recipe->bundled, "calibrator",
                                           recipe->calibrator != NULL, "unlabelled",
                                           fs_json_count(recipe->unlabelled.shape[0])));

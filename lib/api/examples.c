@@ -99,9 +99,9 @@ size_t fs_examples_class(const fs_examples *examples, const char *label) {
 /* ---- Appending: all that can fail is staged first ---- */
 
 typedef struct staged {
-    size_t count;            /* of the rows that have a label */
+    size_t count;             /* of the rows that have a label */
     char **sources, **groups; /* [count], in one allocation */
-    char **labels;           /* the new ones, sorted */
+    char **labels;            /* the new ones, sorted */
     size_t label_count, label_capacity;
     uint32_t *renumbered; /* what each old class's index becomes */
 } staged;

@@ -17,7 +17,7 @@ typedef struct fs_examples {
     size_t count, capacity;
     float *embeddings;
     uint32_t *classes;
-    uint64_t *ids;           /* ascending */
+    uint64_t *ids;            /* ascending */
     char **sources, **groups; /* an entry may be NULL, and is never empty */
 } fs_examples;
 

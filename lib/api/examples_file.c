@@ -61,7 +61,8 @@ static fewshot_status read_ids(const fs_saved *saved, fs_examples *examples) {
     examples->next_id = (uint64_t)json_integer_value(next);
     bool sound = json_is_integer(next) && examples->next_id < UINT64_C(1) << 62;
     for (size_t i = 0; i < examples->count; i++)
-        sound &= examples->ids[i] < (i + 1 < examples->count ? examples->ids[i + 1] : examples->next_id);
+        sound &=
+            examples->ids[i] < (i + 1 < examples->count ? examples->ids[i + 1] : examples->next_id);
     return sound ? FEWSHOT_OK : fs_fail(FEWSHOT_ERROR_FORMAT, "the examples' ids do not ascend");
 }
 
@@ -74,8 +75,9 @@ static fewshot_status read_rows(const fs_saved *saved, fs_examples *examples, st
     FS_TRY(read_labels(saved, count, found));
     FS_TRY(fs_saved_strings(saved, "sources", count, count, &found->sources, &count));
     FS_TRY(fs_saved_strings(saved, "groups", count, count, &found->groups, &count));
-    FS_TRY(fs_examples_append(examples, (fs_new_examples){count, embeddings->data, found->row_labels,
-                                                          found->sources, found->groups}));
+    FS_TRY(
+        fs_examples_append(examples, (fs_new_examples){count, embeddings->data, found->row_labels,
+                                                       found->sources, found->groups}));
     fs_tensor_drop_pages(embeddings, 0, count * width);
     FS_TRY(fs_check_finite(examples->embeddings, count, width));
     FS_TRY(check_class_order(examples, found));

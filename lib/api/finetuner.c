@@ -128,12 +128,10 @@ static fewshot_status fit_frozen(const fewshot_finetuner *finetuner,
     return status;
 }
 
-fewshot_status fewshot_finetuner_fit_images(const fewshot_finetuner *finetuner,
-                                            const fewshot_backbone *backbone,
-                                            const fewshot_dataset *support,
-                                            const fewshot_dataset *unlabelled,
-                                            const fewshot_options *options,
-                                            fewshot_classifier **classifier) {
+fewshot_status
+fewshot_finetuner_fit_images(const fewshot_finetuner *finetuner, const fewshot_backbone *backbone,
+                             const fewshot_dataset *support, const fewshot_dataset *unlabelled,
+                             const fewshot_options *options, fewshot_classifier **classifier) {
     FS_OUTPUT(classifier);
     FS_REQUIRE(finetuner);
     FS_REQUIRE(backbone);

@@ -12,7 +12,11 @@ enum {
 };
 
 /* Refuses a NULL address for a result, and clears the result until there is one. */
-#define FS_OUTPUT(result) do { FS_REQUIRE(result); *(result) = NULL; } while (0)
+#define FS_OUTPUT(result)                                                                          \
+    do {                                                                                           \
+        FS_REQUIRE(result);                                                                        \
+        *(result) = NULL;                                                                          \
+    } while (0)
 
 typedef struct fs_origin {
     size_t width;

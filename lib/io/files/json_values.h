@@ -14,6 +14,14 @@ static inline void fs_json_push(json_t **array, json_t *value) {
     }
 }
 
+/* The same for a member of an object. */
+static inline void fs_json_put(json_t **object, const char *key, json_t *value) {
+    if (json_object_set_new(*object, key, value)) {
+        json_decref(*object);
+        *object = NULL;
+    }
+}
+
 /* The same for the members of the object `more`. */
 static inline void fs_json_extend(json_t **object, json_t *more) {
     if (json_object_update_new(*object, more)) {

@@ -44,7 +44,8 @@ void fs_saved_tensors(const fs_saved *saved, const char *prefix, const char *con
 
 /* Lists the strings of fs_draft_strings() in a new array that points into the file. There must be
  * `least` to `most` of them. */
-fewshot_status fs_saved_strings(const fs_saved *saved, const char *name, size_t least, size_t most, const char ***strings, size_t *count);
+fewshot_status fs_saved_strings(const fs_saved *saved, const char *name, size_t least, size_t most,
+                                const char ***strings, size_t *count);
 
 /* Copies the options in a field, which are untrusted, into `options`. */
 fewshot_status fs_saved_options(const fs_saved *saved, const char *key, fewshot_options *options);

@@ -1,0 +1,115 @@
+#include "heads/evaluation/metrics.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "io/files/json_values.h"
+
+static const float FIXED_ONE = 0x1p20f;
+static const float LEAST_PROBABILITY = 1e-12f; /* keeps one sure mistake from an infinite loss */
+
+void fs_tally_add(fs_tally *tally, bool right, float confidence, float truth) {
+    const size_t bin = fs_min((size_t)(confidence * FS_CONFIDENCE_BINS), FS_CONFIDENCE_BINS - 1);
+    const float loss = -logf(truth > LEAST_PROBABILITY ? truth : LEAST_PROBABILITY);
+    tally->excess[bin] += (int64_t)((confidence - (float)right) * FIXED_ONE);
+    tally->loss += (uint64_t)(int64_t)(loss * FIXED_ONE);
+    tally->answers++;
+}
+
+void fs_tally_merge(fs_tally *tally, const fs_tally *other) {
+    tally->answers += other->answers;
+    tally->loss += other->loss;
+    for (size_t bin = 0; bin < FS_CONFIDENCE_BINS; bin++)
+        tally->excess[bin] += other->excess[bin];
+}
+
+static double calibration_error(const fs_tally *tally) {
+    double sum = 0;
+    for (size_t bin = 0; bin < FS_CONFIDENCE_BINS; bin++)
+        sum += fabs((double)tally->excess[bin]);
+    return sum / FIXED_ONE / (double)tally->answers;
+}
+
+size_t fs_best_class(const float *probabilities, size_t count) {
+    size_t best = 0;
+    float highest = probabilities[0];
+    for (size_t c = 1; c < count; c++) {
+        best = probabilities[c] > highest ? c : best;
+        highest = probabilities[c] > highest ? probabilities[c] : highest;
+    }
+    return best;
+}
+
+fs_estimate fs_estimate_mean(const double *values, const double *baseline, const double *sizes,
+                             size_t count) {
+    double sum = 0, observations = 0, samples = 0, scatter = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += values[i] - (baseline ? baseline[i] : 0);
+        observations += sizes ? sizes[i] : 1;
+        samples += !sizes || sizes[i] > 0;
+    }
+    const double mean = sum / observations;
+    for (size_t i = 0; i < count; i++) {
+        const double residual =
+            values[i] - (baseline ? baseline[i] : 0) - mean * (sizes ? sizes[i] : 1);
+        scatter += residual * residual;
+    }
+    const double error = samples > 1 ? sqrt(scatter * samples / (samples - 1)) / observations : NAN;
+    return (fs_estimate){mean, 1.96 * error};
+}
+
+static int ascending(const void *first, const void *second) {
+    const float a = *(const float *)first, b = *(const float *)second;
+    return (a > b) - (a < b);
+}
+
+double fs_auroc(float *known, size_t known_count, float *unknown, size_t unknown_count) {
+    qsort(known, known_count, sizeof *known, ascending);
+    qsort(unknown, unknown_count, sizeof *unknown, ascending);
+    double wins = 0;
+    for (size_t i = 0, below = 0, up_to = 0; i < unknown_count; i++) {
+        while (below < known_count && known[below] < unknown[i])
+            below++;
+        while (up_to < known_count && known[up_to] <= unknown[i])
+            up_to++;
+        wins += (double)(below + up_to) / 2;
+    }
+    return wins / ((double)known_count * (double)unknown_count);
+}
+
+static json_t *difference_json(const fs_summary *summary) {
+    if (!summary->first_method)
+        return json_null();
+    return json_pack(
+        "{so so so}", "against", fs_option_to_json(summary->first_method, FS_OPTION_METHOD), "mean",
+        fs_json_figure(summary->difference.mean), "ci95", fs_json_figure(summary->difference.ci95));
+}
+
+json_t *fs_summary_json(const fs_summary *summary) {
+    const fs_tally *tally = &summary->tally;
+    const struct {
+        const char *key;
+        double value;
+    } figures[] = {
+        {"accuracy", summary->accuracy.mean},
+        {"ci95", summary->accuracy.ci95},
+        {"ms_per_episode", 1000 * summary->seconds / (double)summary->rounds},
+        {"calibration_error", calibration_error(tally)},
+        {"log_loss", (double)tally->loss / FIXED_ONE / (double)tally->answers},
+        {"auroc", summary->open_set.auroc},
+        {"known_flagged", summary->open_set.known_flagged},
+        {"unknown_flagged", summary->open_set.unknown_flagged},
+    };
+    json_t *object =
+        json_pack("{so ss so}", "method", fs_option_to_json(summary->method, FS_OPTION_METHOD),
+                  "protocol", summary->protocol, "episodes", fs_json_count(summary->rounds));
+    for (size_t i = 0; i < FS_COUNT(figures); i++)
+        fs_json_put(&object, figures[i].key, fs_json_figure(figures[i].value));
+    json_t *accuracies = json_array();
+    for (size_t i = 0; i < summary->rounds; i++)
+        fs_json_push(&accuracies, fs_json_figure(summary->accuracies[i]));
+    fs_json_put(&object, "difference", difference_json(summary));
+    fs_json_put(&object, "accuracies", accuracies);
+    return object;
+}
