@@ -213,7 +213,7 @@ fewshot_status fs_evaluate_episodes(const fs_named_examples *data, const fs_cont
                                     size_t count, const fewshot_options *options, json_t **report) {
     const size_t episodes = (size_t)fs_option_int(options, FS_OPTION_EPISODES);
     const size_t threads =
-        fs_gemm_threads(fs_gemm_select(options, FS_FORMAT_FP32), fs_option_threads(options));
+        fs_gemm_threads(fs_gemm_select(options, FS_FORMAT_F32), fs_option_threads(options));
     trial job = {.options = options, .threads = fs_min(threads, episodes), .episodes = episodes};
     if (fs_option_int(options, FS_OPTION_OPEN_SET))
         job.open_episodes = fs_min(episodes, OPEN_EPISODES);
