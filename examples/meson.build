@@ -1,3 +1,0 @@
-foreach name : ['camera', 'classify']
-  executable(name, name + '.c', dependencies: [fewshot_dep, dependency('threads')])
-endforeach

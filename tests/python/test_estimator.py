@@ -1,0 +1,116 @@
+"""FewShotClassifier against the command and against scikit-learn."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import fewshot
+from fewshot import FewShotClassifier
+
+
+def test_same_file_and_answers_as_the_command(workspace, run, command):
+    classifier = FewShotClassifier().fit("photos")
+    classifier.save("python.fewshot")
+    assert Path("python.fewshot").read_bytes() == Path("birds.fewshot").read_bytes()
+
+    output = run(command, "predict", "python.fewshot", "test", "finch", "--json")
+    lines = [json.loads(line) for line in output.splitlines()]
+    paths = [line["path"] for line in lines]
+    loaded = FewShotClassifier.load("birds.fewshot")
+    for model in (classifier, loaded):
+        assert model.predict(paths).tolist() == [line["label"] for line in lines]
+        scores = [[line["scores"][label] for label in model.classes_] for line in lines]
+        np.testing.assert_allclose(model.predict_proba(paths), scores, atol=1e-5)
+        assert model.predict_details(paths).unknown.tolist() == [line["unknown"] for line in lines]
+    assert loaded.score("test") == 1
+
+
+def test_embeddings_of_a_backbone_give_a_classifier_of_images(workspace, backbone):
+    photos = fewshot.Dataset.from_classes("photos")
+    rows = backbone.embed(photos)
+    assert FewShotClassifier(backbone=backbone).fit(rows, photos.labels).score("test") == 1
+    with pytest.raises(fewshot.FewShotError, match="external"):
+        FewShotClassifier().fit(rows, photos.labels).predict("new.jpg")
+
+
+@pytest.mark.parametrize("kind", [int, float, str, np.uint8])
+def test_columns_follow_the_labels(blobs, kind):
+    rows, labels = blobs[0], np.array([kind(label) for label in blobs[1]])
+    classifier = FewShotClassifier().fit(rows, labels)
+    assert classifier.classes_.tolist() == sorted(set(labels.tolist()))
+    np.testing.assert_array_equal(classifier.predict(rows), labels)
+    np.testing.assert_array_equal(
+        classifier.classes_[classifier.predict_proba(rows).argmax(1)], labels
+    )
+
+
+def test_labels_survive_a_file(blobs, tmp_path):
+    rows, labels = blobs
+    FewShotClassifier("ridge").fit(rows, labels).save(tmp_path / "model")
+    loaded = FewShotClassifier.load(tmp_path / "model")
+    assert loaded.method == "ridge"
+    assert loaded.predict(rows).tolist() == labels.tolist()
+    as_text = FewShotClassifier.load(tmp_path / "model", text_labels=True)
+    assert as_text.predict(rows).tolist() == [str(label) for label in labels]
+
+    names = np.array(["고양이", "Möwe", 'a "b", c', "<b>x</b>", "007", "7"])[labels % 6]
+    FewShotClassifier("nearest").fit(rows, names).save(tmp_path / "model")
+    assert FewShotClassifier.load(tmp_path / "model").predict(rows).tolist() == names.tolist()
+
+
+def test_partial_fit_equals_one_fit(blobs):
+    rows, labels = blobs
+    order = np.argsort(labels, kind="stable")
+    whole, parts = FewShotClassifier().fit(rows[order], labels[order]), FewShotClassifier()
+    parts.partial_fit(rows[order[:25]], labels[order[:25]], classes=range(12))
+    assert not parts.predict_proba(rows)[:, 3:].any()
+    parts.partial_fit(rows[order[25:]], labels[order[25:]])
+    np.testing.assert_allclose(parts.predict_proba(rows), whole.predict_proba(rows), atol=1e-5)
+
+
+def test_partial_fit_teaches_a_loaded_classifier(workspace):
+    classifier = FewShotClassifier.load("birds.fewshot")
+    with pytest.raises(fewshot.FormatError):
+        classifier.partial_fit([b"not an image"], ["finch"])
+    assert "finch" not in classifier.classes_
+    classifier.partial_fit(["finch/1.jpg", "finch/2.jpg"], "finch")
+    assert classifier.predict(["finch/3.jpg", "new.jpg"]).tolist() == ["finch", "sparrow"]
+
+
+def test_an_estimator_of_images_pickles(workspace):
+    classifier = FewShotClassifier(precision="fp32").fit("photos")
+    copy = pickle.loads(pickle.dumps(classifier))
+    np.testing.assert_array_equal(copy.predict_proba("test"), classifier.predict_proba("test"))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_scikit_learn_estimator_checks():
+    results = check_estimator(FewShotClassifier(), on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    assert sum(result["status"] == "passed" for result in results) > 45
+
+
+def test_pipelines_and_searches(blobs):
+    pipeline = make_pipeline(StandardScaler(), FewShotClassifier())
+    assert cross_val_score(pipeline, *blobs, cv=2, error_score="raise").min() > 0.95
+    grid = {"method": ["prototype", "logistic"], "recipe": ["default", "published"]}
+    search = GridSearchCV(FewShotClassifier(), grid, scoring="neg_log_loss", cv=2).fit(*blobs)
+    assert len(set(search.cv_results_["mean_test_score"])) == 4
+
+
+def test_cross_validation_on_paths(workspace):
+    photos = fewshot.Dataset.from_classes("photos")
+    for paths in (photos.names, np.array(photos.names)):
+        assert cross_val_score(FewShotClassifier(), paths, photos.labels, cv=2).tolist() == [1, 1]
+
+
+@pytest.mark.hub
+def test_the_default_backbone_learns(album):
+    assert FewShotClassifier().fit(album / "photos").score(album / "test") > 0.9
