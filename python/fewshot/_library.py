@@ -48,6 +48,7 @@ SIGNATURES = {
     "dataset_add_path": "! psss",
     "dataset_add_encoded": "! ppzsss",
     "dataset_add_pixels": "! ppzzzesss",
+    "dataset_add_range": "! ppzz",
     "dataset_count": "z p",
     "dataset_item": "! pzppp",
     "dataset_thumbnail": "! pzzppp",
