@@ -38,7 +38,7 @@ endif
 if get_option('examples') and not meson.is_subproject()
   subdir('examples')
 endif
-if get_option('python') != 'none'
+if get_option('python')
   subdir('python')
 endif
 

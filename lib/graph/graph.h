@@ -49,7 +49,8 @@ typedef enum fs_operator {
     FS_OP_RESTORE,
     FS_OP_MEAN,
     FS_OP_NORMALIZE,
-    FS_OP_CONCAT
+    FS_OP_CONCAT,
+    FS_OP_FLATTEN
 } fs_operator;
 
 enum { FS_MAX_PARTS = 3 };

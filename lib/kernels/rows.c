@@ -105,7 +105,7 @@ static void layer_norm(const float *x, const float *scale, const float *shift, f
 static void layer_norm_backward(const float *x, const float *scale, float epsilon, const float *dy,
                                 float *dx, float *scale_gradient, float *shift_gradient,
                                 size_t rows, size_t width) {
-    for (; rows--; x += width, dy += width, dx += width) {
+    for (size_t row = 0; row < rows; row++, x += width, dy += width) {
         const moments of = row_moments(x, width, epsilon);
         vf sum = {0}, product = {0};
         for (size_t j = 0; j < width; j += LANES) {
@@ -119,11 +119,11 @@ static void layer_norm_backward(const float *x, const float *scale, float epsilo
         }
         const float mean = vf_sum_lanes(sum) / (float)width;
         const float along_z = vf_sum_lanes(product) / (float)width;
-        for (size_t j = 0; j < width; j += LANES) {
+        for (size_t j = 0; dx && j < width; j += LANES) {
             const size_t left = width - j;
             const vf dz = vf_load_some(dy + j, left) * vf_load_some(scale + j, left);
             const vf v = dz - mean - standardise(x + j, left, of) * along_z;
-            vf_store_some(dx + j, v * of.reciprocal_deviation, left);
+            vf_store_some(dx + row * width + j, v * of.reciprocal_deviation, left);
         }
     }
 }

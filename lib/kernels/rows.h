@@ -38,7 +38,7 @@ typedef struct fs_row_kernels {
     void (*layer_norm)(const float *x, const float *scale, const float *shift, float epsilon,
                        float *y, size_t rows, size_t width);
 
-    /* Writes dx, and adds to `scale_gradient` and `shift_gradient`. */
+    /* Writes dx unless it is NULL, and adds to `scale_gradient` and `shift_gradient`. */
     void (*layer_norm_backward)(const float *x, const float *scale, float epsilon, const float *dy,
                                 float *dx, float *scale_gradient, float *shift_gradient,
                                 size_t rows, size_t width);

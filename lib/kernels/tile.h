@@ -25,11 +25,17 @@ typedef struct fs_quantum {
     float step, offset;
 } fs_quantum;
 
-/* What decides a quantum. The bounds of several rows combine field by field. */
+/* What decides a quantum. */
 typedef struct fs_bounds {
     float lowest, highest; /* including zero */
     float squares;         /* the largest sum of squares of a row */
 } fs_bounds;
+
+static inline fs_bounds fs_bounds_union(fs_bounds a, fs_bounds b) {
+    return (fs_bounds){a.lowest < b.lowest ? a.lowest : b.lowest,
+                       a.highest > b.highest ? a.highest : b.highest,
+                       a.squares > b.squares ? a.squares : b.squares};
+}
 
 /* The left operand, converted. A convolution's row is several runs of an image. */
 typedef struct fs_rows {

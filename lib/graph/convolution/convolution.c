@@ -1,0 +1,78 @@
+#include "graph/convolution/convolution.h"
+
+/* The start of a worker's scratch. */
+typedef struct ready_band {
+    _Alignas(FS_CACHE_LINE) size_t index;
+    fs_band band;
+} ready_band;
+
+static size_t strip_size(const fs_convolution *c) {
+    return fs_filter_depth(c) * FS_STRIP * sizeof(float);
+}
+
+void fs_convolution_plan(fs_convolution *c) {
+    c->algorithm = c->window.size == 1   ? &fs_pointwise
+                   : fs_winograd_pays(c) ? &fs_winograd
+                                         : &fs_direct;
+    c->algorithm->plan(c);
+    c->pack_scratch_size += strip_size(c);
+    c->scratch_size += sizeof(ready_band);
+}
+
+void fs_convolution_divide(fs_convolution *c, size_t units, size_t most) {
+    const size_t bands = fs_divide_up(units, fs_max(most, 1));
+    c->units = units;
+    c->bands = bands == 1 ? 1 : fs_min(fs_round_up(bands, 2), units);
+}
+
+typedef struct packing {
+    const fs_convolution *convolution;
+    const fs_frame *frame;
+    fs_filter_reader *read;
+    void *filter;
+} packing;
+
+static void pack_strip(void *context, size_t index, size_t worker) {
+    const packing *p = context;
+    const fs_convolution *c = p->convolution;
+    const size_t first = index * FS_STRIP;
+    void *room = fs_scratch(p->frame->workers, worker);
+    const fs_matrix strip =
+        p->read(p->frame, first, fs_min(FS_STRIP, c->out.channels - first), room);
+    c->algorithm->pack(c, strip, first, p->filter, (char *)room + strip_size(c));
+}
+
+void fs_convolution_pack(const fs_convolution *convolution, const fs_frame *frame,
+                         fs_filter_reader *read, void *filter) {
+    packing p = {convolution, frame, read, filter};
+    fs_parallel(frame->workers.count, fs_divide_up(convolution->out.channels, FS_STRIP), pack_strip,
+                &p);
+}
+
+static size_t panel_count(const fs_convolution *c) {
+    return fs_divide_up(c->out.channels, c->gemm.tile->columns);
+}
+
+static void run_task(void *context, size_t task, size_t worker) {
+    const fs_convolution_call *call = context;
+    const fs_convolution *c = call->convolution;
+    const size_t panels = panel_count(c), index = task / panels, width = c->gemm.tile->columns;
+    ready_band *ready = fs_scratch(call->frame->workers, worker);
+    if (ready->index != index) {
+        const size_t first = fs_part_start(c->units, c->bands, index);
+        ready->index = index;
+        ready->band = (fs_band){first, fs_part_start(c->units, c->bands, index + 1) - first,
+                                .scratch = ready + 1};
+        ready->band.rows = c->algorithm->ready(call, &ready->band);
+    }
+    const size_t column = task % panels * width;
+    c->algorithm->multiply(call, &ready->band, column, fs_min(width, c->out.channels - column));
+}
+
+void fs_convolution_run(const fs_convolution_call *call) {
+    const fs_workers workers = call->frame->workers;
+    for (size_t worker = 0; worker < workers.count; worker++)
+        ((ready_band *)fs_scratch(workers, worker))->index = FEWSHOT_NONE;
+    fs_parallel(workers.count, call->convolution->bands * panel_count(call->convolution), run_task,
+                (void *)call);
+}

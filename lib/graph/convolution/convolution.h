@@ -1,0 +1,80 @@
+/* Convolution as matrix products, of which a linear layer is the simplest case.
+ *
+ * Every algorithm cuts its output into bands. A task readies one band's left operand in its
+ * worker's cache and multiplies it by one panel of the filter; the next task usually finds the band
+ * ready. Bands depend only on shapes, so the number of threads changes no result. */
+#pragma once
+
+#include "graph/step.h"
+
+typedef struct fs_convolution {
+    /* The problem. */
+    fs_gemm gemm;
+    size_t batch;
+    fs_shape in, out;
+    fs_window window;
+    fs_activation activation;
+    bool layer_norm; /* each pixel is normalised on its way in; 1 x 1 only */
+
+    /* How it is solved. */
+    const struct fs_algorithm *algorithm;
+    size_t units, bands; /* a unit is a row, a line or a tile of the output */
+    size_t filter_size, pack_scratch_size, scratch_size;
+} fs_convolution;
+
+/* Picks the cheapest algorithm, which may change the number format. */
+void fs_convolution_plan(fs_convolution *convolution);
+
+/* Outputs are packed in strips of at most this many. */
+enum { FS_STRIP = 16 };
+
+/* Gives the filter's columns [first, first + count), with rows in PyTorch's order (channel, line,
+ * pixel). `room` holds FS_STRIP floats for each row. */
+typedef fs_matrix fs_filter_reader(const fs_frame *frame, size_t first, size_t count, float *room);
+
+void fs_convolution_pack(const fs_convolution *convolution, const fs_frame *frame,
+                         fs_filter_reader *read, void *filter);
+
+typedef struct fs_convolution_call {
+    const fs_convolution *convolution;
+    const fs_frame *frame; /* for its workers and kernels */
+    void *filter;
+    const float *x;
+    const float *norm; /* LayerNorm's weights, then its biases */
+    fs_output out;
+} fs_convolution_call;
+
+void fs_convolution_run(const fs_convolution_call *call);
+
+/* ---- For the algorithms ---- */
+
+typedef struct fs_band {
+    size_t first, count; /* units */
+    void *scratch;
+    fs_rows rows;
+} fs_band;
+
+typedef struct fs_algorithm {
+    /* Sets the units, the bands and the sizes. */
+    void (*plan)(fs_convolution *convolution);
+    void (*pack)(const fs_convolution *convolution, fs_matrix strip, size_t column, void *filter,
+                 void *scratch);
+    fs_rows (*ready)(const fs_convolution_call *call, const fs_band *band);
+    void (*multiply)(const fs_convolution_call *call, const fs_band *band, size_t column,
+                     size_t columns);
+} fs_algorithm;
+
+extern const fs_algorithm fs_pointwise, fs_direct, fs_winograd;
+
+bool fs_winograd_pays(const fs_convolution *convolution);
+
+/* Sets `units`, and an even number of `bands` (or one) of at most about `most` each. */
+void fs_convolution_divide(fs_convolution *convolution, size_t units, size_t most);
+
+static inline size_t fs_largest_band(const fs_convolution *convolution) {
+    return fs_divide_up(convolution->units, convolution->bands);
+}
+
+static inline size_t fs_filter_depth(const fs_convolution *convolution) {
+    return convolution->in.channels * convolution->window.size * convolution->window.size;
+}

@@ -1,0 +1,80 @@
+/* 1 x 1 convolutions and linear layers: each pixel is a row of the left operand. */
+#include "graph/convolution/convolution.h"
+
+enum { BAND_TILES = 22, BAND_BYTES = 256 << 10, PIECE = 4 };
+
+static bool is_staged(const fs_convolution *c) {
+    return c->layer_norm || c->window.stride > 1;
+}
+
+static fs_staging carve_staging(const fs_convolution *c, size_t rows, fs_layout *layout) {
+    return fs_staging_carve(c->gemm, rows, c->in.channels, PIECE, layout);
+}
+
+static void plan(fs_convolution *c) {
+    const fs_tile_kernels *tile = c->gemm.tile;
+    const size_t row_size = fs_divide_up(c->in.channels, tile->group) * sizeof(uint32_t);
+    const size_t most =
+        fs_min(BAND_TILES * tile->rows, fs_max(BAND_BYTES / row_size, 11 * tile->rows));
+    fs_convolution_divide(c, c->batch * fs_shape_rows(c->out), most);
+    fs_layout layout = {0};
+    carve_staging(c, fs_largest_band(c), &layout);
+    c->scratch_size = layout.size;
+    c->filter_size = fs_packed_size(c->gemm, c->in.channels, c->out.channels);
+}
+
+static fs_packed packed_filter(const fs_convolution *c, void *filter) {
+    return fs_packed_at(c->gemm, c->in.channels, c->out.channels, filter);
+}
+
+static void pack(const fs_convolution *c, fs_matrix strip, size_t column, void *filter,
+                 void *scratch) {
+    (void)scratch;
+    const fs_packed packed = packed_filter(c, filter);
+    fs_gemm_pack(&packed, strip, column);
+}
+
+/* The input pixels under at most `count` outputs from `row`, up to the end of its line. */
+static fs_matrix strided_pixels(const fs_convolution_call *call, size_t row, size_t count) {
+    const fs_convolution *c = call->convolution;
+    const size_t line = row / c->out.width, column = row % c->out.width, stride = c->window.stride;
+    const size_t top = line / c->out.height * c->in.height + line % c->out.height * stride;
+    return (fs_matrix){call->x + (top * c->in.width + column * stride) * c->in.channels,
+                       fs_min(count, c->out.width - column), c->in.channels,
+                       stride * c->in.channels, false};
+}
+
+static fs_rows ready(const fs_convolution_call *call, const fs_band *band) {
+    const fs_convolution *c = call->convolution;
+    const fs_row_kernels *kernels = call->frame->kernels;
+    const size_t channels = c->in.channels;
+    if (!is_staged(c))
+        return fs_gemm_rows(c->gemm,
+                            fs_dense(call->x + band->first * channels, band->count, channels),
+                            band->scratch);
+    const fs_staging staging = carve_staging(c, band->count, &(fs_layout){.base = band->scratch});
+    for (size_t done = 0, count; done < band->count; done += count) {
+        float *room = fs_staging_room(&staging, done);
+        count = fs_min(PIECE, band->count - done);
+        if (c->layer_norm) {
+            kernels->layer_norm(call->x + (band->first + done) * channels, call->norm,
+                                call->norm + channels, call->frame->step->before.epsilon, room,
+                                count, channels);
+        } else {
+            const fs_matrix pixels = strided_pixels(call, band->first + done, count);
+            kernels->copy_matrix(pixels, room, channels);
+            count = pixels.rows;
+        }
+        fs_staging_commit(&staging, done, count);
+    }
+    return staging.rows;
+}
+
+static void multiply(const fs_convolution_call *call, const fs_band *band, size_t column,
+                     size_t columns) {
+    const fs_packed packed = packed_filter(call->convolution, call->filter);
+    fs_gemm_multiply_columns(band->rows, &packed, column, columns,
+                             fs_output_from(call->out, band->first, 0));
+}
+
+const fs_algorithm fs_pointwise = {plan, pack, ready, multiply};

@@ -1,0 +1,150 @@
+/* 3 x 3 convolutions by Winograd's F(4x4, 3x3): 36 small products, one for each point of the
+ * transform, whose rows are tiles of the image. Tiles are counted through the whole batch.
+ *
+ * The transforms amplify rounding beyond what bf16 or int8 can bear, so both become int16, which is
+ * still twice as fast as int8 without them. */
+#include <string.h>
+
+#include "graph/convolution/convolution.h"
+#include "kernels/winograd.h"
+
+enum { IN = FS_WINOGRAD_IN, OUT = FS_WINOGRAD_OUT, POINTS = FS_WINOGRAD_POINTS };
+_Static_assert((int)FS_STRIP == FS_WINOGRAD_CHANNELS, "a strip is transformed in one call");
+
+static fs_gemm choose_gemm(fs_gemm gemm) {
+    return gemm.tile->format == FS_FORMAT_F32 ? gemm : fs_gemm_at(gemm, FS_FORMAT_I16);
+}
+
+static size_t tiles_across(const fs_convolution *c) {
+    return fs_divide_up(c->out.width, OUT);
+}
+
+static size_t tiles_per_image(const fs_convolution *c) {
+    return tiles_across(c) * fs_divide_up(c->out.height, OUT);
+}
+
+/* Costs are in multiplications of one word, as measured on whole networks. */
+bool fs_winograd_pays(const fs_convolution *c) {
+    enum { TRANSFORM_COST = 10, WORD_FROM_MEMORY_COST = 16 };
+    const size_t in = c->in.channels, out = c->out.channels;
+    if (c->window.size != 3 || c->window.stride != 1 || c->activation > FS_LEAKY_RELU ||
+        in % FS_WINOGRAD_CHANNELS || out % FS_WINOGRAD_CHANNELS)
+        return false;
+    const size_t tiles = c->batch * tiles_per_image(c);
+    const size_t words = in * out / choose_gemm(c->gemm).tile->group;
+    const size_t cost = POINTS * (fs_max(tiles, WORD_FROM_MEMORY_COST) * words +
+                                  tiles * TRANSFORM_COST * (in + out));
+    return cost < c->batch * fs_shape_rows(c->out) * 9 * (in * out / c->gemm.tile->group);
+}
+
+/* The filter is stored in the order in which it is read: panel by panel, point by point. */
+static size_t panel_width(const fs_convolution *c) {
+    return fs_min(c->gemm.tile->columns, c->out.channels);
+}
+
+static fs_packed packed_point(const fs_convolution *c, void *filter, size_t column, size_t point) {
+    const size_t width = panel_width(c), panel = column / width;
+    const size_t size = fs_packed_size(c->gemm, c->in.channels, width);
+    return fs_packed_at(c->gemm, c->in.channels, fs_min(width, c->out.channels - panel * width),
+                        (char *)filter + (panel * POINTS + point) * size);
+}
+
+typedef struct scratch {
+    float *zeros;      /* a pixel of padding */
+    fs_staging points; /* (tiles x 36) x input channels */
+    float *products;   /* tiles x 36 x the panel's columns */
+} scratch;
+
+static scratch carve(const fs_convolution *c, size_t tiles, fs_layout *layout) {
+    scratch s;
+    s.zeros = fs_carve(layout, c->in.channels, sizeof(float));
+    s.points = fs_staging_carve(c->gemm, tiles * POINTS, c->in.channels, POINTS, layout);
+    s.products = fs_carve(layout, tiles * POINTS * panel_width(c), sizeof(float));
+    return s;
+}
+
+static void plan(fs_convolution *c) {
+    c->gemm = choose_gemm(c->gemm);
+    const size_t size = POINTS * fs_packed_size(c->gemm, c->in.channels, panel_width(c));
+    c->filter_size = fs_divide_up(c->out.channels, panel_width(c)) * size;
+    /* A filter that fits the cache wants small bands beside it; any other, few passes. */
+    const size_t band_tiles = c->filter_size < 700 << 10 ? 2 : 5;
+    fs_convolution_divide(c, c->batch * tiles_per_image(c), band_tiles * c->gemm.tile->rows);
+    fs_layout layout = {0};
+    carve(c, fs_largest_band(c), &layout);
+    c->scratch_size = layout.size;
+    c->pack_scratch_size = c->in.channels * (9 + POINTS) * FS_STRIP * sizeof(float);
+}
+
+static void pack(const fs_convolution *c, fs_matrix strip, size_t column, void *filter,
+                 void *room) {
+    float *taps = room, *points = taps + strip.rows * FS_STRIP;
+    FS_KERNELS_AT(fs_row_kernels, c->gemm.isa)->copy_matrix(strip, taps, FS_STRIP);
+    FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)->filter(taps, c->in.channels, points);
+    const size_t width = fs_min(FS_STRIP, panel_width(c));
+    for (size_t point = 0; point < POINTS; point++)
+        for (size_t done = 0; done < FS_STRIP; done += width) {
+            const fs_packed packed = packed_point(c, filter, column + done, point);
+            const fs_matrix b = {points + point * FS_STRIP + done, c->in.channels, width,
+                                 (size_t)POINTS * FS_STRIP, false};
+            fs_gemm_pack(&packed, b, (column + done) % panel_width(c));
+        }
+}
+
+/* A tile's first output pixel. */
+typedef struct corner {
+    size_t image, y, x;
+} corner;
+
+static corner corner_of(const fs_convolution *c, size_t tile) {
+    const size_t within = tile % tiles_per_image(c);
+    return (corner){tile / tiles_per_image(c), within / tiles_across(c) * OUT,
+                    within % tiles_across(c) * OUT};
+}
+
+static fs_rows ready(const fs_convolution_call *call, const fs_band *band) {
+    const fs_convolution *c = call->convolution;
+    const scratch s = carve(c, band->count, &(fs_layout){.base = band->scratch});
+    const fs_shape in = c->in;
+    memset(s.zeros, 0, in.channels * sizeof(float));
+    for (size_t tile = 0; tile < band->count; tile++) {
+        const corner at = corner_of(c, band->first + tile);
+        const float *image = call->x + at.image * fs_shape_count(in), *pixels[POINTS];
+        for (size_t i = 0, y = at.y - c->window.padding; i < IN; i++, y++)
+            for (size_t j = 0, x = at.x - c->window.padding; j < IN; j++, x++)
+                pixels[i * IN + j] = y < in.height && x < in.width
+                                         ? image + (y * in.width + x) * in.channels
+                                         : s.zeros;
+        FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)
+            ->input(pixels, in.channels, fs_staging_room(&s.points, tile * POINTS));
+        fs_staging_commit(&s.points, tile * POINTS, POINTS);
+    }
+    return s.points.rows;
+}
+
+static void multiply(const fs_convolution_call *call, const fs_band *band, size_t column,
+                     size_t columns) {
+    const fs_convolution *c = call->convolution;
+    const scratch s = carve(c, band->count, &(fs_layout){.base = band->scratch});
+    for (size_t point = 0; point < POINTS; point++) {
+        const fs_packed packed = packed_point(c, call->filter, column, point);
+        fs_rows rows = fs_rows_range(band->rows, point, band->count);
+        rows.stride *= POINTS;
+        rows.quantum_stride *= POINTS;
+        fs_gemm_multiply(
+            rows, &packed,
+            (fs_output){.data = s.products + point * columns, .stride = POINTS * columns});
+    }
+    const fs_shape out = c->out;
+    for (size_t tile = 0; tile < band->count; tile++) {
+        const corner at = corner_of(c, band->first + tile);
+        const fs_winograd_block block = {out.height - at.y, out.width - at.x, columns,
+                                         out.width * call->out.stride};
+        const size_t row = (at.image * out.height + at.y) * out.width + at.x;
+        FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)
+            ->output(s.products + tile * POINTS * columns, block,
+                     fs_output_from(call->out, row, column));
+    }
+}
+
+const fs_algorithm fs_winograd = {plan, pack, ready, multiply};

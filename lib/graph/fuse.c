@@ -1,0 +1,108 @@
+#include "graph/planner.h"
+
+static bool is_affine(const fs_node *node) {
+    return node->op == FS_OP_BATCH_NORM || node->op == FS_OP_SCALE;
+}
+
+static bool is_linear(const fs_node *node) {
+    return node->op == FS_OP_CONV && node->window.size == 1 && node->window.stride == 1;
+}
+
+/* Whether a residual, and then an activation, can still be added to the node's result. */
+static bool takes_residual(const fs_node *node) {
+    return (node->op == FS_OP_CONV || is_affine(node)) && node->input_count == 1 &&
+           !node->activation;
+}
+
+static bool takes_activation(const fs_node *node) {
+    return (node->op == FS_OP_CONV || is_affine(node) || node->op == FS_OP_ADD) &&
+           !node->activation;
+}
+
+/* The producer takes its only reader's place in the list, and its name. */
+static void absorb(fs_step *producer, fs_step *reader) {
+    producer->has_gradient = reader->has_gradient;
+    *reader = *producer;
+    producer->used = false;
+}
+
+/* Tries to fuse a step with the producer of one of its inputs, which nothing else reads. */
+static bool fuse_pair(fs_step *producer, fs_step *reader, size_t input) {
+    const fs_node *node = &reader->node;
+    const bool frozen = !reader->has_gradient;
+    if (is_linear(node) && producer->node.op == FS_OP_LAYER_NORM && frozen) {
+        reader->before = producer->node;
+        reader->node.inputs[0] = producer->node.inputs[0];
+        producer->used = false;
+        return true;
+    }
+    if (is_affine(node) && producer->node.op == FS_OP_CONV && takes_residual(&producer->node) &&
+        !producer->after.input_count && frozen) {
+        producer->after = *node;
+    } else if (node->op == FS_OP_ADD && takes_residual(&producer->node)) {
+        producer->node.inputs[producer->node.input_count++] = node->inputs[1 - input];
+    } else if (node->op == FS_OP_ACTIVATE && takes_activation(&producer->node) &&
+               (frozen || node->activation <= FS_LEAKY_RELU)) {
+        /* The backward pass of a smooth activation needs the value that fusing would lose. */
+        producer->node.activation = node->activation;
+    } else {
+        return false;
+    }
+    absorb(producer, reader);
+    return true;
+}
+
+static void count_readers(fs_plan *plan, size_t *readers) {
+    readers[plan->step_count - 1] = 1;
+    for (size_t i = plan->step_count; i--;) {
+        fs_step *step = &plan->steps[i];
+        step->used = readers[i];
+        for (size_t k = 0; step->used && k < step->node.input_count; k++)
+            readers[step->node.inputs[k]]++;
+    }
+}
+
+static bool works_row_by_row(const fs_node *node) {
+    return is_linear(node) || is_affine(node) || node->op == FS_OP_LAYER_NORM ||
+           node->op == FS_OP_ADD || node->op == FS_OP_ACTIVATE;
+}
+
+/* Shortens each result to the leading rows that are read: a transformer that gives only its class
+ * token needs no other query in its last block. */
+static void drop_unread_rows(fs_plan *plan, size_t *rows_read) {
+    for (size_t i = 0; i < plan->step_count; i++)
+        rows_read[i] = i + 1 == plan->step_count ? SIZE_MAX : 0;
+    for (size_t i = plan->step_count; i--;) {
+        fs_node *node = &plan->steps[i].node;
+        if (!plan->steps[i].used)
+            continue;
+        if ((works_row_by_row(node) || node->op == FS_OP_ATTENTION) &&
+            rows_read[i] < fs_shape_rows(node->shape))
+            node->shape = (fs_shape){1, rows_read[i], node->shape.channels};
+        const size_t reads = works_row_by_row(node)   ? fs_shape_rows(node->shape)
+                             : node->op == FS_OP_MEAN ? node->first_row + node->row_count
+                                                      : SIZE_MAX;
+        for (size_t k = 0; k < node->input_count; k++)
+            rows_read[node->inputs[k]] = fs_max(rows_read[node->inputs[k]], reads);
+    }
+}
+
+fewshot_status fs_plan_fuse(fs_plan *plan) {
+    size_t *counts = fs_calloc(plan->step_count, sizeof *counts);
+    if (!counts)
+        return FEWSHOT_ERROR_MEMORY;
+    count_readers(plan, counts);
+    for (size_t i = 0; i < plan->step_count; i++) {
+        fs_step *step = &plan->steps[i];
+        for (size_t k = 0; step->used && k < step->node.input_count; k++) {
+            const fs_value input = step->node.inputs[k];
+            if (counts[input] == 1 && fuse_pair(&plan->steps[input], step, k))
+                break;
+        }
+    }
+    const fs_step *last = &plan->steps[plan->step_count - 1];
+    if (last->batch == 1 && !last->has_gradient)
+        drop_unread_rows(plan, counts);
+    free(counts);
+    return FEWSHOT_OK;
+}

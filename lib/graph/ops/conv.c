@@ -1,0 +1,104 @@
+/* Convolutions and linear layers, with whatever was fused into them. */
+#include "graph/ops/conv.h"
+
+fs_gemm fs_conv_gemm(const fs_step *step) {
+    if (step->precision == FS_PRECISION_FP32)
+        return step->gemm;
+    if (step->precision == FS_PRECISION_BF16)
+        return fs_gemm_at(step->gemm, FS_FORMAT_BF16);
+    /* Rounding the first layer to 8 bits would add patterns to every image. */
+    return fs_gemm_at(step->gemm, step->node.inputs[0] == FS_INPUT ? FS_FORMAT_I16 : FS_FORMAT_I8);
+}
+
+static fs_convolution describe(const fs_step *step) {
+    fs_convolution c = {.gemm = fs_conv_gemm(step),
+                        .batch = step->batch,
+                        .in = step->input,
+                        .out = step->node.shape,
+                        .window = step->node.window,
+                        .activation = step->node.activation,
+                        .layer_norm = step->before.input_count};
+    fs_convolution_plan(&c);
+    return c;
+}
+
+typedef struct constants {
+    float *norm, *scale, *shift, *bias;
+    void *filter;
+} constants;
+
+static constants carve(const fs_step *step, size_t filter_size, fs_layout *layout) {
+    const size_t outputs = step->node.shape.channels;
+    constants c;
+    c.norm =
+        fs_carve(layout, step->before.input_count ? 2 * step->input.channels : 0, sizeof(float));
+    c.scale = fs_carve(layout, outputs, sizeof(float));
+    c.shift = fs_carve(layout, outputs, sizeof(float));
+    c.bias = fs_carve(layout, outputs, sizeof(float));
+    c.filter = fs_carve(layout, filter_size, 1);
+    return c;
+}
+
+static constants constants_of(const fs_frame *frame) {
+    return carve(frame->step, 0, &(fs_layout){.base = frame->constants});
+}
+
+static void prepare(fs_step *step) {
+    const fs_convolution c = describe(step);
+    fs_layout layout = {0};
+    carve(step, c.filter_size, &layout);
+    step->constants_size = layout.size;
+    step->load_scratch_size = c.pack_scratch_size;
+    step->scratch_size = c.scratch_size;
+    if (step->passes_gradient)
+        fs_conv_prepare_input_gradient(step);
+    if (step->trains)
+        fs_conv_prepare_weight_gradient(step);
+}
+
+static fs_matrix read_filter(const fs_frame *frame, size_t first, size_t count, float *room) {
+    const fs_step *step = frame->step;
+    const size_t depth = step->input.channels * step->node.window.size * step->node.window.size;
+    for (size_t i = 0, within; i < count; i++) {
+        const fs_affine part = fs_conv_part(&step->node, first + i, &within);
+        fs_read_parameter(frame, part.weight, within * depth, depth, 0, room + i * depth);
+    }
+    if (step->after.input_count)
+        frame->kernels->scale_rows(room, constants_of(frame).scale + first, count, depth, depth);
+    return fs_transposed(fs_dense(room, count, depth));
+}
+
+static void load(const fs_frame *frame) {
+    const fs_step *step = frame->step;
+    const constants c = constants_of(frame);
+    const size_t outputs = step->node.shape.channels, each = outputs / step->node.part_count;
+    for (size_t i = 0; i < step->node.part_count; i++)
+        fs_read_parameter(frame, step->node.parts[i].bias, 0, each, 0, c.bias + i * each);
+    if (step->before.input_count)
+        fs_read_layer_norm(frame, &step->before, c.norm);
+    if (step->after.input_count) {
+        fs_read_affine(frame, &step->after, c.scale, c.shift);
+        frame->kernels->mix(
+            (fs_mixture){.x = c.bias, .scale = c.scale, .shift = c.shift, .y = c.bias}, 1, outputs);
+    }
+    const fs_convolution convolution = describe(step);
+    fs_convolution_pack(&convolution, frame, read_filter, c.filter);
+}
+
+static void forward(const fs_frame *frame) {
+    const fs_convolution convolution = describe(frame->step);
+    const constants c = constants_of(frame);
+    const fs_output out = {frame->y, convolution.out.channels, c.bias, frame->other,
+                           convolution.activation};
+    fs_convolution_run(
+        &(fs_convolution_call){&convolution, frame, c.filter, frame->x, c.norm, out});
+}
+
+static void backward(const fs_frame *frame) {
+    if (frame->step->trains)
+        fs_conv_weight_gradient(frame);
+    if (frame->dx)
+        fs_conv_input_gradient(frame);
+}
+
+const fs_operation fs_conv_operation = {prepare, load, forward, backward};

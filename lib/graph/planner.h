@@ -1,0 +1,59 @@
+/* The stages of planning: a graph's nodes become fused steps, the steps a list of calls, and the
+ * calls' buffers places in an arena. */
+#pragma once
+
+#include "graph/step.h"
+
+/* The buffers that a call may have, as in fs_frame. */
+typedef enum fs_slot {
+    FS_SLOT_X,
+    FS_SLOT_OTHER,
+    FS_SLOT_Y,
+    FS_SLOT_DY,
+    FS_SLOT_MORE_DY,
+    FS_SLOT_DX,
+    FS_SLOT_DOTHER,
+    FS_SLOT_CONSTANTS,
+    FS_SLOT_WORK,
+    FS_SLOT_COUNT
+} fs_slot;
+
+/* An index into the plan's buffers, where 0 is none. */
+typedef size_t fs_buffer_id;
+
+typedef struct fs_buffer {
+    size_t size, offset;
+    size_t first_call, last_call;
+} fs_buffer;
+
+typedef struct fs_call {
+    fs_pass *pass;
+    size_t step;
+    fs_buffer_id buffers[FS_SLOT_COUNT];
+} fs_call;
+
+struct fs_plan {
+    fs_step *steps;
+    size_t step_count;
+    void **constants; /* of each step that does not train, within `frozen` */
+    char *frozen;
+
+    fs_call *calls; /* the forward pass, then the backward pass */
+    size_t call_count, forward_call_count;
+    fs_buffer *buffers;
+    size_t buffer_count;
+    fs_buffer_id input, order, output, output_gradient;
+    size_t arena_size, scratch_size;
+
+    _Atomic(fs_run *) idle_runs[FS_MAX_THREADS];
+};
+
+/* Fuses neighbouring steps and drops those that nothing reads. With a batch of 1 and nothing to
+ * train, also drops the rows that nothing reads. */
+fewshot_status fs_plan_fuse(fs_plan *plan);
+
+/* Lists the calls of both passes, and their buffers. */
+fewshot_status fs_plan_schedule(fs_plan *plan);
+
+/* Gives each buffer its offset, sharing memory among those that are never needed together. */
+fewshot_status fs_plan_place(fs_plan *plan);

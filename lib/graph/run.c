@@ -1,0 +1,97 @@
+/* The executor. A run is one allocation: this header, the arena, then each worker's scratch. */
+#include <string.h>
+
+#include "graph/planner.h"
+
+struct fs_run {
+    _Alignas(FS_CACHE_LINE) fs_plan *plan;
+    size_t threads, most_threads;
+};
+
+static size_t usable_threads(const fs_plan *plan, size_t threads) {
+    return fs_gemm_threads(plan->steps[FS_INPUT].gemm, fs_max(threads, 1));
+}
+
+size_t fs_run_size(const fs_plan *plan, size_t threads) {
+    return fs_sum(fs_sum(sizeof(fs_run), plan->arena_size),
+                  fs_product(usable_threads(plan, threads), plan->scratch_size));
+}
+
+/* Idle runs sit in atomic slots, which leave no lock behind in the child of a fork. */
+fewshot_status fs_run_acquire(const fs_plan *plan, size_t threads, fs_run **run) {
+    fs_plan *keeper = (fs_plan *)plan;
+    threads = usable_threads(plan, threads);
+    *run = NULL;
+    for (size_t i = 0; !*run && i < FS_COUNT(plan->idle_runs); i++)
+        if (atomic_load_explicit(&keeper->idle_runs[i], memory_order_relaxed))
+            *run = atomic_exchange(&keeper->idle_runs[i], NULL);
+    if (!*run || (*run)->most_threads < threads) {
+        free(*run);
+        *run = fs_alloc(fs_run_size(plan, threads), 1);
+        if (!*run)
+            return FEWSHOT_ERROR_MEMORY;
+        **run = (fs_run){.plan = keeper, .most_threads = threads};
+    }
+    (*run)->threads = threads;
+    return FEWSHOT_OK;
+}
+
+void fs_run_release(fs_run *run) {
+    for (size_t i = 0; run && i < FS_COUNT(run->plan->idle_runs); i++) {
+        fs_run *vacant = NULL;
+        if (atomic_compare_exchange_strong(&run->plan->idle_runs[i], &vacant, run))
+            return;
+    }
+    free(run);
+}
+
+static void *buffer(fs_run *run, fs_buffer_id id) {
+    return id ? (char *)(run + 1) + run->plan->buffers[id].offset : NULL;
+}
+
+float *fs_run_input(fs_run *run) {
+    return buffer(run, run->plan->input);
+}
+
+uint32_t *fs_run_order(fs_run *run) {
+    return buffer(run, run->plan->order);
+}
+
+static void run_call(fs_run *run, const fs_call *call) {
+    const fs_plan *plan = run->plan;
+    const fs_step *step = &plan->steps[call->step];
+    const fs_buffer_id *ids = call->buffers;
+    call->pass(&(fs_frame){
+        .step = step,
+        .kernels = FS_KERNELS_AT(fs_row_kernels, step->gemm.isa),
+        .workers = {run->threads, (char *)(run + 1) + plan->arena_size, plan->scratch_size},
+        .x = buffer(run, ids[FS_SLOT_X]),
+        .other = buffer(run, ids[FS_SLOT_OTHER]),
+        .y = buffer(run, ids[FS_SLOT_Y]),
+        .dy = buffer(run, ids[FS_SLOT_DY]),
+        .more_dy = buffer(run, ids[FS_SLOT_MORE_DY]),
+        .dx = buffer(run, ids[FS_SLOT_DX]),
+        .dother = buffer(run, ids[FS_SLOT_DOTHER]),
+        .constants =
+            step->trains ? buffer(run, ids[FS_SLOT_CONSTANTS]) : plan->constants[call->step],
+        .work = buffer(run, ids[FS_SLOT_WORK]),
+        .order = fs_run_order(run),
+    });
+}
+
+const float *fs_run_forward(fs_run *run) {
+    for (size_t i = 0; i < run->plan->forward_call_count; i++)
+        run_call(run, &run->plan->calls[i]);
+    return buffer(run, run->plan->output);
+}
+
+void fs_run_backward(fs_run *run, const float *output_gradient) {
+    const fs_plan *plan = run->plan;
+    if (!plan->output_gradient)
+        return;
+    const fs_step *last = &plan->steps[plan->step_count - 1];
+    memcpy(buffer(run, plan->output_gradient), output_gradient,
+           last->batch * fs_shape_count(last->node.shape) * sizeof(float));
+    for (size_t i = plan->forward_call_count; i < plan->call_count; i++)
+        run_call(run, &plan->calls[i]);
+}

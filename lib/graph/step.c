@@ -1,0 +1,70 @@
+#include "graph/step.h"
+
+#include <string.h>
+
+/* About two microseconds of work. */
+enum { BLOCK_VALUES = 8192, MOST_SUM_BLOCKS = 32 };
+
+void fs_read_parameter(const fs_frame *frame, const fs_parameter *parameter, size_t first,
+                       size_t count, float absent, float *values) {
+    if (!parameter) {
+        for (size_t i = 0; i < count; i++)
+            values[i] = absent;
+        return;
+    }
+    fs_tensor_read(&parameter->tensor, first, count, values);
+    if (frame->non_finite && fs_find_non_finite(values, count) != FEWSHOT_NONE)
+        atomic_store(frame->non_finite, true);
+}
+
+void fs_write_gradient(const fs_parameter *parameter, const float *gradient, size_t count) {
+    if (fs_trains(parameter))
+        memcpy(parameter->gradient, gradient, count * sizeof *gradient);
+}
+
+typedef struct row_job {
+    const fs_frame *frame;
+    size_t rows, width, blocks;
+    fs_row_task *task;
+    fs_sum_task *sum_task;
+} row_job;
+
+static size_t block_count(size_t rows, size_t width) {
+    return fs_min(rows, fs_divide_up(fs_product(rows, width), BLOCK_VALUES));
+}
+
+static void run_block(void *context, size_t index, size_t worker) {
+    (void)worker;
+    const row_job *job = context;
+    const size_t first = fs_part_start(job->rows, job->blocks, index);
+    const size_t count = fs_part_start(job->rows, job->blocks, index + 1) - first;
+    if (job->task) {
+        job->task(job->frame, first, count);
+    } else {
+        float *sums = (float *)job->frame->work + index * job->width;
+        memset(sums, 0, job->width * sizeof *sums);
+        job->sum_task(job->frame, first, count, sums);
+    }
+}
+
+void fs_for_rows(const fs_frame *frame, size_t rows, size_t width, fs_row_task *task) {
+    row_job job = {frame, rows, width, block_count(rows, width), .task = task};
+    fs_parallel(frame->workers.count, job.blocks, run_block, &job);
+}
+
+static size_t sum_block_count(size_t rows, size_t width) {
+    return fs_min(block_count(rows, width), MOST_SUM_BLOCKS);
+}
+
+size_t fs_sum_rows_size(size_t rows, size_t width) {
+    return sum_block_count(rows, width) * width * sizeof(float);
+}
+
+const float *fs_sum_rows(const fs_frame *frame, size_t rows, size_t width, fs_sum_task *task) {
+    row_job job = {frame, rows, width, sum_block_count(rows, width), .sum_task = task};
+    fs_parallel(frame->workers.count, job.blocks, run_block, &job);
+    float *total = frame->work;
+    frame->kernels->sum_columns(total + width, NULL, NULL, NULL, job.blocks - 1, width, total,
+                                NULL);
+    return total;
+}

@@ -1,0 +1,111 @@
+/* What the planner and the operators know of each other. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/pool.h"
+#include "gemm/gemm.h"
+#include "graph/plan.h"
+#include "kernels/rows.h"
+
+/* A node with the neighbours that were fused into it. Where the node's own operator takes one
+ * input, a second is a residual, added before `node.activation`. */
+typedef struct fs_step {
+    fs_node node;
+    fs_node before; /* a convolution's LayerNorm, if it has an input */
+    fs_node after;  /* its frozen BatchNorm or scale, likewise */
+    bool used;
+    bool trains;          /* one of its own parameters has a gradient */
+    bool passes_gradient; /* its first input needs a gradient */
+    bool has_gradient;    /* anything up to here trains */
+    bool batch_statistics;
+    size_t batch;
+    fs_shape input;
+    fs_precision precision;
+    fs_gemm gemm; /* at fp32 */
+    const struct fs_operation *operation;
+
+    /* Set by the operation's `prepare`, in bytes. Scratch is for each worker. */
+    size_t constants_size, load_scratch_size, scratch_size, work_size, backward_work_size;
+    bool backward_reads_x, backward_reads_y;
+} fs_step;
+
+typedef struct fs_workers {
+    size_t count;
+    char *scratch;
+    size_t scratch_size;
+} fs_workers;
+
+/* One call of a step. Activations and their gradients are batch x rows x channels. */
+typedef struct fs_frame {
+    const fs_step *step;
+    const fs_row_kernels *kernels;
+    fs_workers workers;
+    const float *x, *other;
+    float *y;
+    const float *dy, *more_dy;
+    float *dx, *dother; /* to be overwritten; NULL if not wanted */
+    void *constants;    /* the step's parameters, as `load` left them */
+    void *work;         /* shared by the workers, for this call only */
+    const uint32_t *order;
+    atomic_bool *non_finite; /* raised by `load`, unless NULL */
+} fs_frame;
+
+typedef void fs_pass(const fs_frame *frame);
+
+/* Any member but `forward` may be NULL. Without a backward pass, dx is dy. */
+typedef struct fs_operation {
+    void (*prepare)(fs_step *step);
+    fs_pass *load; /* once for frozen parameters, otherwise before each forward pass */
+    fs_pass *forward;
+    fs_pass *backward; /* dy is the gradient before the residual and the activation */
+} fs_operation;
+
+extern const fs_operation fs_conv_operation, fs_affine_operation, fs_elementwise_operation,
+    fs_layer_norm_operation, fs_max_pool_operation, fs_attention_operation, fs_rearrange_operation,
+    fs_offset_operation, fs_mean_operation, fs_normalize_operation, fs_concat_operation;
+
+/* dx = (dy + more_dy) * (the slope of the step's activation at x). `more_dy` and x may be NULL. */
+fs_pass fs_gather_gradient;
+
+/* ---- For operators ---- */
+
+static inline size_t fs_step_rows(const fs_step *step) {
+    return step->batch * fs_shape_rows(step->node.shape);
+}
+
+static inline void *fs_scratch(fs_workers workers, size_t worker) {
+    return workers.scratch + worker * workers.scratch_size;
+}
+
+static inline bool fs_trains(const fs_parameter *parameter) {
+    return parameter && parameter->gradient;
+}
+
+/* Where part `index` of `total` things in `parts` nearly equal parts begins. */
+static inline size_t fs_part_start(size_t total, size_t parts, size_t index) {
+    return total * index / parts;
+}
+
+/* Reads elements of a parameter as floats; all are `absent` if it is NULL. */
+void fs_read_parameter(const fs_frame *frame, const fs_parameter *parameter, size_t first,
+                       size_t count, float absent, float *values);
+
+/* Copies `count` floats to the parameter's gradient, if it has one. */
+void fs_write_gradient(const fs_parameter *parameter, const float *gradient, size_t count);
+
+/* Shares out `rows` rows of `width` floats in blocks that are worth a task. */
+typedef void fs_row_task(const fs_frame *frame, size_t first, size_t count);
+void fs_for_rows(const fs_frame *frame, size_t rows, size_t width, fs_row_task *task);
+
+/* A sum over rows that does not depend on the threads: each of a fixed number of blocks adds to its
+ * own `width` zeroed floats of `work`, and their total is returned there. */
+typedef void fs_sum_task(const fs_frame *frame, size_t first, size_t count, float *sums);
+size_t fs_sum_rows_size(size_t rows, size_t width);
+const float *fs_sum_rows(const fs_frame *frame, size_t rows, size_t width, fs_sum_task *task);
+
+/* The multiplier and the addend that a BatchNorm or a scale comes to with its stored statistics. */
+void fs_read_affine(const fs_frame *frame, const fs_node *node, float *scale, float *shift);
+
+/* A LayerNorm's weights, then its biases. */
+void fs_read_layer_norm(const fs_frame *frame, const fs_node *node, float *values);

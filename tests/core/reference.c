@@ -1,0 +1,161 @@
+/* The graph's meaning, one output value at a time: no fusion, packing or vectors. */
+#include "core/network.h"
+
+typedef struct evaluation {
+    const network *net;
+    const fs_parameter *nudged;
+    const double *nudge;
+    const fs_node *node;
+    fs_shape in;
+    const double *batch;     /* the first input of all images */
+    const double *x, *other; /* the inputs of this image */
+    const uint32_t *order;
+} evaluation;
+
+static double weight(const evaluation *e, const fs_parameter *p, size_t index, double absent) {
+    return p ? ((const float *)p->tensor.data)[index] + (p == e->nudged ? e->nudge[index] : 0)
+             : absent;
+}
+
+static double slide(const evaluation *e, size_t row, size_t channel) {
+    const fs_node *node = e->node;
+    const fs_window w = node->window;
+    const bool pooling = node->op == FS_OP_MAX_POOL;
+    const size_t each = node->shape.channels / fs_max(node->part_count, 1), output = channel % each;
+    const fs_affine part = node->parts[channel / each];
+    double result = pooling ? -INFINITY : weight(e, part.bias, output, 0);
+    for (size_t tap = 0; tap < w.size * w.size; tap++) {
+        const size_t y = row / node->shape.width * w.stride + tap / w.size - w.padding;
+        const size_t x = row % node->shape.width * w.stride + tap % w.size - w.padding;
+        if (y >= e->in.height || x >= e->in.width)
+            continue;
+        const double *pixel = e->x + (y * e->in.width + x) * e->in.channels;
+        if (pooling)
+            result = fmax(result, pixel[channel]);
+        for (size_t c = 0; !pooling && c < e->in.channels; c++)
+            result += pixel[c] * weight(e, part.weight,
+                                        (output * e->in.channels + c) * w.size * w.size + tap, 0);
+    }
+    return result;
+}
+
+typedef struct moments {
+    double mean, variance;
+} moments;
+
+static moments moments_of(const double *x, size_t count, size_t stride) {
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += x[i * stride];
+        squares += x[i * stride] * x[i * stride];
+    }
+    return (moments){sum / (double)count, (squares - sum * sum / (double)count) / (double)count};
+}
+
+static double norm(const evaluation *e, size_t row, size_t channel) {
+    const fs_node *node = e->node;
+    const size_t width = e->in.channels;
+    moments m = {weight(e, node->mean, channel, 0), weight(e, node->variance, channel, 1)};
+    if (node->op == FS_OP_LAYER_NORM)
+        m = moments_of(e->x + row * width, width, 1);
+    else if (node->op == FS_OP_BATCH_NORM && e->net->batch_statistics &&
+             node->parts[0].weight->gradient)
+        m = moments_of(e->batch + channel, e->net->batch * fs_shape_rows(e->in), width);
+    const double z = (e->x[row * width + channel] - m.mean) / sqrt(m.variance + node->epsilon);
+    return z * weight(e, node->parts[0].weight, channel, 1) +
+           weight(e, node->parts[0].bias, channel, 0);
+}
+
+static double attend(const evaluation *e, size_t row, size_t channel) {
+    const size_t all = e->node->shape.channels, width = all / e->node->heads,
+                 first = channel / width * width;
+    double total = 0, sum = 0;
+    for (size_t key = 0; key < fs_shape_rows(e->in); key++) {
+        double score = 0;
+        for (size_t i = first; i < first + width; i++)
+            score += e->x[3 * row * all + i] * e->x[(3 * key + 1) * all + i];
+        const double share = exp(score / sqrt((double)width));
+        total += share;
+        sum += share * e->x[(3 * key + 2) * all + channel];
+    }
+    return sum / total;
+}
+
+static double rearranged(const evaluation *e, size_t row, size_t channel) {
+    const fs_node *node = e->node;
+    const size_t width = e->in.channels;
+    if (node->op == FS_OP_SELECT)
+        return e->x[e->order[row] * width + channel];
+    if (node->op == FS_OP_RESTORE) {
+        for (size_t kept = 0; kept < fs_shape_rows(e->in); kept++)
+            if (e->order[kept] == row)
+                return e->x[kept * width + channel];
+        return weight(e, node->parts[0].weight, channel, 0);
+    }
+    if (row >= node->first_row && row < node->first_row + node->row_count)
+        return weight(e, node->parts[0].weight, (row - node->first_row) * width + channel, 0);
+    return e->x[(row < node->first_row ? row : row - node->row_count) * width + channel];
+}
+
+static double value(const evaluation *e, size_t i) {
+    const fs_node *node = e->node;
+    const size_t width = node->shape.channels, count = fs_shape_count(e->in);
+    switch (node->op) {
+    case FS_OP_CONV:
+    case FS_OP_MAX_POOL:
+        return slide(e, i / width, i % width);
+    case FS_OP_BATCH_NORM:
+    case FS_OP_LAYER_NORM:
+    case FS_OP_SCALE:
+        return norm(e, i / width, i % width);
+    case FS_OP_ADD:
+        return e->x[i] + e->other[i];
+    case FS_OP_ATTENTION:
+        return attend(e, i / width, i % width);
+    case FS_OP_INSERT:
+    case FS_OP_SELECT:
+    case FS_OP_RESTORE:
+        return rearranged(e, i / width, i % width);
+    case FS_OP_OFFSET:
+        return e->x[i] + weight(e, node->parts[0].weight, i, 0);
+    case FS_OP_MEAN:
+        return moments_of(e->x + node->first_row * width + i, node->row_count, width).mean;
+    case FS_OP_NORMALIZE: {
+        const moments m = moments_of(e->x, count, 1);
+        return e->x[i] * node->length / sqrt((m.variance + m.mean * m.mean) * (double)count);
+    }
+    case FS_OP_CONCAT:
+        return i < count ? e->x[i] : e->other[i - count];
+    default:
+        return reference_activation(node->activation, e->x[i]);
+    }
+}
+
+double *reference_output(const network *net, const fs_parameter *nudged, const double *nudge) {
+    const fs_node *nodes = net->graph.nodes;
+    double **values = fs_calloc(net->graph.count, sizeof *values);
+    for (size_t n = 0; n < net->graph.count; n++) {
+        const size_t count = fs_shape_count(nodes[n].shape);
+        const fs_value x = nodes[n].inputs[0], other = nodes[n].inputs[1];
+        values[n] = fs_alloc(net->batch * count, sizeof **values);
+        for (size_t image = 0; image < net->batch; image++) {
+            const evaluation e = {net,
+                                  nudged,
+                                  nudge,
+                                  &nodes[n],
+                                  nodes[x].shape,
+                                  values[x],
+                                  values[x] + image * fs_shape_count(nodes[x].shape),
+                                  values[other] + image * fs_shape_count(nodes[other].shape),
+                                  net->order + image * net->ordered_rows};
+            for (size_t i = 0; i < count; i++)
+                values[n][image * count + i] =
+                    n == FS_INPUT ? net->input[image * count + i] : value(&e, i);
+        }
+    }
+    double *output = values[net->graph.count - 1];
+    for (size_t n = 0; n + 1 < net->graph.count; n++)
+        free(values[n]);
+    free(values);
+    return output;
+}

@@ -1,0 +1,231 @@
+/* Plans against the reference, on every back end, instruction set and precision. */
+#include "core/network.h"
+
+static const char *const MACHINES[] = {"gemm=cblas",      "gemm=native isa=portable",
+#if defined(__x86_64__)
+                                       "isa=avx2",        "isa=avx512",
+                                       "isa=avx512-vnni",
+#elif defined(__aarch64__)
+                                        "isa=neon",
+#endif
+                                       "isa=auto"};
+
+static const double TOLERANCE[] = {
+    [FS_PRECISION_FP32] = 1e-5, [FS_PRECISION_BF16] = 2e-2, [FS_PRECISION_INT8] = 4e-2};
+
+static float *expected_output(const network *net) {
+    double *exact = reference_output(net, NULL, NULL);
+    float *output = fs_alloc(network_output_count(net), sizeof *output);
+    for (size_t i = 0; i < network_output_count(net); i++)
+        output[i] = (float)exact[i];
+    free(exact);
+    return output;
+}
+
+static float *output_on(const network *net, const fs_plan *plan, size_t threads, const float *dy) {
+    fs_run *run;
+    assert_ok(fs_run_acquire(plan, threads, &run));
+    float *output = fs_memdup(network_forward(net, run), network_output_count(net), sizeof(float));
+    if (dy)
+        fs_run_backward(run, dy);
+    fs_run_release(run);
+    return output;
+}
+
+START_TEST(inference_matches_the_reference_on_any_number_of_threads)
+{
+    network *net = network_new(_i, 1);
+    const size_t count = network_output_count(net);
+    float *expected = expected_output(net);
+    for (size_t m = 0; m < FS_COUNT(MACHINES); m++)
+        for (fs_precision precision = FS_PRECISION_FP32; precision <= FS_PRECISION_INT8;
+             precision++) {
+            fewshot_options *options = options_from("%s", MACHINES[m]);
+            fs_plan *plan = NULL;
+            if (fs_precision_available(precision, options) == precision) {
+                assert_ok(fs_plan_inference(&net->graph, precision, options, &plan));
+                float *alone = output_on(net, plan, 1, NULL),
+                      *shared = output_on(net, plan, 3, NULL);
+                const double error = relative_error(alone, expected, count);
+                ck_assert_msg(error < TOLERANCE[precision], "%s, precision %d: error %g",
+                              MACHINES[m], precision, error);
+                ck_assert_mem_eq(alone, shared, count * sizeof(float));
+                free(alone);
+                free(shared);
+            }
+            fs_plan_free(plan);
+            fewshot_options_free(options);
+        }
+    free(expected);
+    network_free(net);
+}
+END_TEST
+
+/* The loss is the output's dot product with `dy`. */
+typedef struct slope_check {
+    network *net;
+    float *dy;
+    double *directions[MOST_PARAMETERS], slopes[MOST_PARAMETERS];
+} slope_check;
+
+static const double STEP = 1e-8;
+
+static double loss(const slope_check *check, const fs_parameter *nudged, const double *nudge) {
+    double *output = reference_output(check->net, nudged, nudge), sum = 0;
+    for (size_t i = 0; i < network_output_count(check->net); i++)
+        sum += output[i] * check->dy[i];
+    free(output);
+    return sum;
+}
+
+/* Finite differences along one random direction for each parameter from `first`. */
+static void measure_slopes(slope_check *check, size_t first) {
+    network *net = check->net;
+    for (size_t p = first; p < net->parameter_count; p++)
+        if (!net->is_statistic[p])
+            net->parameters[p].gradient =
+                random_floats(&net->random, fs_tensor_count(&net->parameters[p].tensor));
+    check->dy = random_floats(&net->random, network_output_count(net));
+    const double base = loss(check, NULL, NULL);
+    for (size_t p = first; p < net->parameter_count; p++) {
+        const size_t count = fs_tensor_count(&net->parameters[p].tensor);
+        if (net->is_statistic[p])
+            continue;
+        check->directions[p] = fs_alloc(count, sizeof(double));
+        for (size_t i = 0; i < count; i++)
+            check->directions[p][i] = STEP * fs_random_normal(&net->random);
+        check->slopes[p] = (loss(check, &net->parameters[p], check->directions[p]) - base) / STEP;
+    }
+}
+
+/* Returns a hash of all gradients. */
+static uint64_t check_slopes(const slope_check *check, double tolerance, const char *machine) {
+    uint64_t hash = 0;
+    for (size_t p = 0; p < check->net->parameter_count; p++) {
+        const fs_parameter *parameter = &check->net->parameters[p];
+        double slope = 0, squares = 0;
+        for (size_t i = 0; parameter->gradient && i < fs_tensor_count(&parameter->tensor); i++) {
+            uint32_t bits;
+            memcpy(&bits, &parameter->gradient[i], sizeof bits);
+            hash = fs_mix(hash + bits);
+            slope += parameter->gradient[i] * check->directions[p][i] / STEP;
+            squares += pow(parameter->gradient[i], 2);
+        }
+        ck_assert_msg(fabs(slope - check->slopes[p]) <= tolerance * (1 + sqrt(squares)),
+                      "%s, parameter %zu: slope %g, not %g", machine, p, slope, check->slopes[p]);
+    }
+    return hash;
+}
+
+static void check_training(slope_check *check, const float *expected, fs_precision precision,
+                           const char *machine) {
+    const network *net = check->net;
+    fewshot_options *options = options_from("%s", machine);
+    fs_plan *plan;
+    assert_ok(fs_plan_training(
+        &net->graph, (fs_training){net->batch, precision, net->batch_statistics}, options, &plan));
+    uint64_t hashes[2];
+    for (size_t i = 0; i < 2; i++) {
+        float *output = output_on(net, plan, 1 + 2 * i, check->dy);
+        ck_assert_double_lt(relative_error(output, expected, network_output_count(net)),
+                            TOLERANCE[precision]);
+        /* In bf16 some ReLUs and maxima fall the other way. */
+        hashes[i] = check_slopes(check, precision == FS_PRECISION_FP32 ? 1e-3 : 0.3, machine);
+        free(output);
+    }
+    ck_assert_uint_eq(hashes[0], hashes[1]);
+    fs_plan_free(plan);
+    fewshot_options_free(options);
+}
+
+/* Each network trains whole, with batch statistics, and then with its first half frozen. */
+START_TEST(gradients_match_finite_differences)
+{
+    const bool whole = _i < NETWORK_COUNT;
+    slope_check check = {.net = network_new(_i % NETWORK_COUNT, whole ? 2 : 1)};
+    check.net->batch_statistics = whole;
+    measure_slopes(&check, whole ? 0 : check.net->parameter_count / 2);
+    float *expected = expected_output(check.net);
+    for (size_t m = 0; m < FS_COUNT(MACHINES); m++)
+        check_training(&check, expected, FS_PRECISION_FP32, MACHINES[m]);
+    check_training(&check, expected, FS_PRECISION_BF16, "isa=auto");
+    for (size_t p = 0; p < MOST_PARAMETERS; p++)
+        free(check.directions[p]);
+    free(expected);
+    free(check.dy);
+    network_free(check.net);
+}
+END_TEST
+
+START_TEST(batch_norm_moves_its_running_statistics)
+{
+    float values[] = {1, 0, 1}, gradient;
+    fs_parameter p[3];
+    for (size_t i = 0; i < 3; i++)
+        p[i] = (fs_parameter){"p", fs_tensor_view(FS_F32, &values[i], FS_SHAPE(1)),
+                              i ? NULL : &gradient};
+    fs_graph graph;
+    fs_graph_begin(&graph, (fs_shape){1, 1, 1});
+    fs_graph_batch_norm(&graph, FS_INPUT, (fs_affine){.weight = &p[0]}, &p[1], &p[2], 0);
+    fs_plan *plan;
+    fs_run *run;
+    assert_ok(fs_plan_training(&graph, (fs_training){3, FS_PRECISION_FP32, true}, NULL, &plan));
+    assert_ok(fs_run_acquire(plan, 1, &run));
+    memcpy(fs_run_input(run), (float[]){1002, 1004, 1009}, 3 * sizeof(float));
+    fs_run_forward(run);
+    ck_assert_float_eq_tol(values[1], 100.5f, 1e-4f);
+    ck_assert_float_eq_tol(values[2], 0.9f + 1.3f, 1e-5f);
+    fs_run_release(run);
+    fs_plan_free(plan);
+    fs_graph_free(&graph);
+}
+END_TEST
+
+START_TEST(a_weight_that_is_not_finite_is_named)
+{
+    network *net = network_new(2, 1);
+    for (size_t p = 0; p < net->parameter_count; p++) {
+        float *last = (float *)net->parameters[p].tensor.data +
+                      fs_tensor_count(&net->parameters[p].tensor) - 1;
+        net->parameters[p].name = "culprit";
+        *last = p % 2 ? NAN : INFINITY;
+        fs_plan *plan;
+        assert_fails(fs_plan_inference(&net->graph, FS_PRECISION_FP32, NULL, &plan),
+                     FEWSHOT_ERROR_NUMERIC, "culprit");
+        ck_assert_ptr_null(plan);
+        net->parameters[p].name = "innocent";
+        *last = 1;
+    }
+    network_free(net);
+}
+END_TEST
+
+START_TEST(wrong_shapes_are_refused)
+{
+    fs_parameter weight = {.name = "stem.weight",
+                           .tensor = fs_tensor_view(FS_F32, NULL, FS_SHAPE(4, 3, 5, 5))};
+    fs_graph graph;
+    fs_graph_begin(&graph, (fs_shape){4, 4, 3});
+    fs_graph_conv(&graph, FS_INPUT, (fs_affine){.weight = &weight}, 8, (fs_window){5, 1, 0});
+    fs_graph_flatten(&graph, FS_INPUT);
+    assert_fails(graph.status, FEWSHOT_ERROR_FORMAT,
+                 "stem.weight has shape [4, 3, 5, 5], but [8, 3, 5, 5]");
+    fs_graph_free(&graph);
+    fs_graph_begin(&graph, (fs_shape){4, 4, 3});
+    fs_graph_conv(&graph, FS_INPUT, (fs_affine){.weight = &weight}, 4, (fs_window){5, 1, 0});
+    assert_fails(graph.status, FEWSHOT_ERROR_ARGUMENT, "image_size");
+    fs_graph_free(&graph);
+    fs_graph_begin(&graph, (fs_shape){SIZE_MAX / 2, 4, 3});
+    assert_fails(graph.status, FEWSHOT_ERROR_LIMIT, "limit");
+    fs_graph_free(&graph);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, inference_matches_the_reference_on_any_number_of_threads, 0,
+                        NETWORK_COUNT);
+    tcase_add_loop_test(tests, gradients_match_finite_differences, 0, 2 * NETWORK_COUNT);
+    tcase_add_test(tests, batch_norm_moves_its_running_statistics);
+    tcase_add_test(tests, a_weight_that_is_not_finite_is_named);
+    tcase_add_test(tests, wrong_shapes_are_refused);
+}
