@@ -8,14 +8,15 @@
  * one bilinear warp, in which the edge pixels continue beyond the frame. Shifts, flips and quarter
  * turns alone, at the source's size, copy pixels exactly. */
 typedef struct fs_augmentation {
-    float crop_area;  /* a crop of this share of the area or more, of aspect 3:4 to 4:3; 0: none */
-    size_t shift;     /* whole pixels of the result, either way along each axis */
-    bool flip;        /* left to right, half of the time */
-    bool turn;        /* by 0 to 3 quarter turns */
-    float rotation;   /* degrees, either way */
-    float shear;      /* either way along each axis, as a slope */
-    float zoom;       /* each axis is scaled by 1 - zoom to 1 + zoom */
-    float brightness; /* these three are factors from 1 - amount to 1 + amount */
+    float crop_area; /* a crop of this share of the area or more, of aspect 3:4 to 4:3; 0: none */
+    size_t shift;    /* whole pixels of the result, either way along each axis */
+    bool flip;       /* left to right, half of the time */
+    bool flip_vertical; /* top to bottom, likewise */
+    bool turn;          /* by 0 to 3 quarter turns */
+    float rotation;     /* degrees, either way */
+    float shear;        /* either way along each axis, as a slope */
+    float zoom;         /* each axis is scaled by 1 - zoom to 1 + zoom */
+    float brightness;   /* these three are factors from 1 - amount to 1 + amount */
     float contrast;
     float saturation;
 } fs_augmentation;

@@ -1,0 +1,51 @@
+sources += files(
+  'augment.c',
+  'axis.c',
+  'broken.c',
+  'class_folders.c',
+  'classes.c',
+  'codecs/codecs.c',
+  'dataset.c',
+  'exif.c',
+  'formats.c',
+  'idx.c',
+  'idx_images.c',
+  'listing.c',
+  'preprocess.c',
+  'resizer.c',
+)
+library_deps += [dependency('libutf8proc'), dependency('dl')]
+
+linked_codecs = {
+  'jpeg': dependency('libjpeg', required: get_option('jpeg')),
+  'png': dependency('libpng', version: '>=1.6', required: get_option('png')),
+  'webp': dependency('libwebpdemux', required: get_option('webp')),
+}
+if linked_codecs['webp'].found()
+  library_deps += dependency('libwebp')
+endif
+
+# Only the headers of these are used here. stb_image is nothing else, and the others' libraries are
+# loaded by the first image that needs them.
+header_codecs = {
+  'bmp': dependency('stb', include_type: 'system', required: get_option('bmp')),
+  'gif': dependency('libgif', version: '>=5.1', required: get_option('gif')),
+  'tiff': dependency('libtiff-4', version: '>=4.5', required: get_option('tiff')),
+  'heif': dependency('libheif', version: '>=1.15', required: get_option('heif')),
+}
+
+codecs = {'pnm': get_option('bmp').allowed()}
+foreach name, codec : linked_codecs + header_codecs
+  codecs += {name: codec.found()}
+  if codec.found()
+    library_deps += name in linked_codecs ? codec : codec.partial_dependency(compile_args: true)
+  endif
+endforeach
+
+foreach name, found : codecs
+  library_args += '-DFS_@0@_DECODER=@1@'.format(name.to_upper(), found ? 'fs_decode_' + name : 'NULL')
+  if found
+    sources += files('codecs' / name + '.c')
+  endif
+endforeach
+summary(codecs, section: 'Image formats', bool_yn: true)

@@ -27,5 +27,14 @@ typedef struct fs_preprocessing {
     fs_isa isa; /* a cap; every instruction set gives the same bits */
 } fs_preprocessing;
 
-/* side x side x 3 bytes to as many floats. */
-void fs_normalise_pixels(const fs_preprocessing *preprocessing, const uint8_t *rgb, float *tensor);
+/* An upright picture is resized to `resized`, of which `kept` pixels from `offset` on are kept. */
+typedef struct fs_span {
+    size_t resized, offset, kept;
+} fs_span;
+
+void fs_frame_picture(const fs_preprocessing *preprocessing, size_t width, size_t height,
+                      fs_span *across, fs_span *down);
+
+/* `count` pixels of three bytes to as many of three floats. */
+void fs_normalise_pixels(const fs_preprocessing *preprocessing, const uint8_t *rgb, size_t count,
+                         float *tensor);

@@ -1,0 +1,86 @@
+/* Pillow's bits come out only with its order of operations, in double precision. */
+#include "io/images/axis.h"
+
+#include <math.h>
+
+/* The inputs under the filter of one output, along the upright picture. */
+typedef struct footprint {
+    size_t first, count;
+    double centre, narrowing;
+} footprint;
+
+static double filter_at(fs_filter filter, double x) {
+    const double a = -0.5;
+    x = fabs(x);
+    if (filter == FS_FILTER_BILINEAR)
+        return x < 1 ? 1 - x : 0;
+    if (x < 1)
+        return ((a + 2) * x - (a + 3)) * x * x + 1;
+    return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
+}
+
+static double scale_of(const fs_axis *axis) {
+    return axis->extent / (double)axis->span.resized;
+}
+
+/* Shrinking widens the filter, which is what prevents aliasing. */
+static double widening_of(const fs_axis *axis) {
+    return scale_of(axis) > 1 ? scale_of(axis) : 1;
+}
+
+static double radius_of(const fs_axis *axis) {
+    return (axis->filter == FS_FILTER_BILINEAR ? 1 : 2) * widening_of(axis);
+}
+
+static footprint footprint_of(const fs_axis *axis, size_t output) {
+    const size_t upright =
+        axis->span.offset + (axis->mirrored ? axis->span.kept - 1 - output : output);
+    const double origin = axis->mirrored ? (double)axis->size - axis->extent : 0;
+    const double centre = origin + ((double)upright + 0.5) * scale_of(axis);
+    if (scale_of(axis) == 1)
+        return (footprint){upright, 1, centre, 1};
+    const double low = centre - radius_of(axis) + 0.5, high = centre + radius_of(axis) + 0.5;
+    const size_t first = low > 0 ? (size_t)low : 0, end = fs_min((size_t)high, axis->size);
+    return (footprint){first, end - first, centre, 1 / widening_of(axis)};
+}
+
+static size_t first_stored(const fs_axis *axis, footprint print) {
+    return axis->mirrored ? axis->size - print.first - print.count : print.first;
+}
+
+void fs_axis_measure(fs_axis *axis) {
+    const footprint last = footprint_of(axis, axis->span.kept - 1);
+    axis->first = first_stored(axis, footprint_of(axis, 0));
+    axis->count = first_stored(axis, last) + last.count - axis->first;
+    axis->most_taps = fs_min((size_t)(2 * radius_of(axis)) + 2, axis->count);
+}
+
+void fs_axis_carve(fs_axis *axis, fs_layout *layout) {
+    axis->taps = fs_carve(layout, fs_round_up(axis->span.kept, FS_STRIP), sizeof *axis->taps);
+    axis->weights = fs_carve(layout, axis->span.kept * axis->most_taps, sizeof *axis->weights);
+}
+
+static double weight_of(const fs_axis *axis, footprint print, size_t tap) {
+    const double distance = (double)(print.first + tap) - print.centre + 0.5;
+    return filter_at(axis->filter, distance * print.narrowing);
+}
+
+static fs_taps taps_of(const fs_axis *axis, size_t output, int32_t *weights) {
+    const footprint print = footprint_of(axis, output);
+    double total = 0;
+    for (size_t k = 0; k < print.count; k++)
+        total += weight_of(axis, print, k);
+    for (size_t k = 0; k < print.count; k++) {
+        const double weight = weight_of(axis, print, k) / total * (1 << FS_WEIGHT_BITS);
+        weights[axis->mirrored ? print.count - 1 - k : k] =
+            (int32_t)(weight + copysign(0.5, weight));
+    }
+    return (fs_taps){first_stored(axis, print) - axis->first, print.count, weights};
+}
+
+void fs_axis_weigh(fs_axis *axis) {
+    const size_t kept = axis->span.kept;
+    for (size_t i = 0; i < fs_round_up(kept, FS_STRIP); i++)
+        axis->taps[i] =
+            i < kept ? taps_of(axis, i, axis->weights + i * axis->most_taps) : (fs_taps){0};
+}

@@ -1,0 +1,44 @@
+#include "io/images/preprocess.h"
+
+#include "base/memory.h"
+#include "kernels/resample.h"
+
+static fs_span centre_crop(const fs_preprocessing *preprocessing, size_t resized) {
+    const size_t excess = resized - preprocessing->side;
+    const bool round_up = preprocessing->crop_to_even && excess % 4 == 3;
+    return (fs_span){resized, excess / 2 + round_up, preprocessing->side};
+}
+
+static fs_span span_of(const fs_preprocessing *preprocessing, size_t size, size_t other_size) {
+    const size_t side = preprocessing->side, resized = fs_max(preprocessing->resized, side);
+    const size_t shorter = fs_min(size, other_size), longer = fs_max(size, other_size);
+    size_t whole = side;
+    switch (preprocessing->framing) {
+    case FS_FRAMING_SHORT_SIDE:
+        return centre_crop(preprocessing, resized * size / shorter);
+    case FS_FRAMING_SQUARE:
+        return centre_crop(preprocessing, resized);
+    case FS_FRAMING_FIT:
+        whole = longer <= side ? size : fs_max((size * side + longer / 2) / longer, 1);
+        break;
+    case FS_FRAMING_WHOLE:
+        break;
+    }
+    return (fs_span){whole, 0, whole};
+}
+
+void fs_frame_picture(const fs_preprocessing *preprocessing, size_t width, size_t height,
+                      fs_span *across, fs_span *down) {
+    *across = span_of(preprocessing, width, height);
+    *down = span_of(preprocessing, height, width);
+}
+
+void fs_normalise_pixels(const fs_preprocessing *preprocessing, const uint8_t *rgb, size_t count,
+                         float *tensor) {
+    float scale[3], offset[3];
+    for (size_t c = 0; c < 3; c++) {
+        scale[c] = 1 / (255 * preprocessing->std[c]);
+        offset[c] = -preprocessing->mean[c] / preprocessing->std[c];
+    }
+    fs_resample_kernels_for(preprocessing->isa)->normalise(rgb, count, scale, offset, tensor);
+}
