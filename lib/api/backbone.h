@@ -1,7 +1,8 @@
 /* What the other handles need of a backbone. */
 #pragma once
 
-#include "models/model.h"
+#include "models/embedder.h"
+#include "models/identity.h"
 
 /* Another handle to the same backbone, released by fewshot_backbone_free(). Accepts NULL. */
 fewshot_backbone *fs_backbone_retain(const fewshot_backbone *backbone);
@@ -24,16 +25,6 @@ fewshot_status fs_backbone_from_model(fs_model *model, const fewshot_backbone *p
 fewshot_status fs_backbone_open_identity(const char *identity, fs_saved *bundle,
                                          const fewshot_options *options,
                                          fewshot_backbone **backbone);
-
-/* Fails with MISMATCH, naming both backbones, unless embeddings of the two identities may be mixed:
- * the same fingerprint and the same settings, precision aside. NULL is "external", which matches
- * only itself. Equal strings match without allocating. */
-fewshot_status fs_identity_match(const char *expected, const char *found);
-
-/* Takes the embeddings of images [first, first + count), in which the row of a skipped image is
- * NaN. It runs on the caller's thread, may change the rows, and may use the pool. */
-typedef fewshot_status fs_embedding_sink(void *context, size_t first, size_t count,
-                                         float *embeddings);
 
 /* fewshot_backbone_embed() in flat memory: hands the embeddings to `sink` in order, some hundreds
  * at a time. A warm call allocates nothing. */

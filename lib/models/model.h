@@ -4,8 +4,7 @@
 #include "base/options.h"
 #include "graph/graph.h"
 #include "io/files/saved.h"
-#include "io/images/preprocess.h"
-#include "models/architecture.h"
+#include "models/config.h"
 
 /* In the order of the choices of the option `pooling`. */
 typedef enum fs_pooling {
@@ -25,12 +24,19 @@ typedef enum fs_role {
 
 typedef enum fs_part { FS_PART_BODY, FS_PART_SIAMESE, FS_PART_DECODER } fs_part;
 
+/* How a new weight is filled: with `scale`, or at random with that bound or deviation. */
+typedef struct fs_draw {
+    enum { FS_DRAW_CONSTANT, FS_DRAW_UNIFORM, FS_DRAW_NORMAL, FS_DRAW_SINE_COSINE } kind;
+    float scale;
+} fs_draw;
+
 enum { FS_WEIGHT_NAME_SIZE = 96, FS_FINGERPRINT_SIZE = 17 };
 
 typedef struct fs_weight {
     fs_parameter parameter;
     fs_role role;
     fs_part part;
+    fs_draw draw;
     size_t depth; /* 0 before the blocks, 1 to `blocks` in them, `blocks` + 1 after them */
     char name[FS_WEIGHT_NAME_SIZE];
 } fs_weight;
@@ -50,7 +56,9 @@ typedef struct fs_model_defaults {
 typedef struct fs_model {
     fs_architecture architecture;
     json_t *config, *preprocessor; /* config.json, and preprocessor_config.json or NULL */
+    fs_processor processor;
     fs_model_defaults defaults;
+    bool untrained; /* fresh from fs_model_create(), and not a copy */
 
     /* The options `embedding`, `image_size` and `pooling`, resolved. */
     bool standard;

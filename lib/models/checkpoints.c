@@ -1,0 +1,26 @@
+#include "models/checkpoints.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+
+/* By fingerprint, so that a copied folder counts and a fine-tuned model does not. */
+static const struct {
+    const char *fingerprint;
+    fs_precision automatic, fast;
+} known[] = {
+    {"c50927bce7bbbdd8", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* facebook/dinov2-small */
+    {"ba6f877ea411e2e9", FS_PRECISION_INT8, FS_PRECISION_INT8}, /* timm/resnet18.a1_in1k */
+    {"3742cf71d5da9994", FS_PRECISION_INT8, FS_PRECISION_INT8}, /* timm/resnet50.a1_in1k */
+    {"e5f5c5db2149d479", FS_PRECISION_INT8, FS_PRECISION_INT8}, /* microsoft/resnet-50 */
+    {"b0593fba0e81c7d5", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* google/vit-base-patch16-224 */
+};
+
+fs_precision fs_checkpoint_precision(const char *fingerprint, fs_precision wanted) {
+    if (wanted != FS_PRECISION_AUTO && wanted != FS_PRECISION_FAST)
+        return wanted;
+    for (size_t i = 0; i < FS_COUNT(known); i++)
+        if (!strcmp(known[i].fingerprint, fingerprint))
+            return wanted == FS_PRECISION_AUTO ? known[i].automatic : known[i].fast;
+    return FS_PRECISION_BF16;
+}

@@ -1,0 +1,166 @@
+/* The values of a model's weights: found in files, drawn at random, and fingerprinted. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "models/assemble.h"
+#include "models/positions.h"
+
+/* ---- Binding ---- */
+
+static const fs_tensor *find(const fs_safetensors *files, size_t count, const char *prefix,
+                             const char *name) {
+    char full_name[2 * FS_WEIGHT_NAME_SIZE];
+    fs_format(full_name, sizeof full_name, "%s%s", prefix, name);
+    const fs_tensor *tensor = NULL;
+    for (size_t i = 0; !tensor && i < count; i++)
+        tensor = fs_safetensors_find(&files[i], full_name);
+    return tensor;
+}
+
+/* Heads, and what only training in Python uses. */
+static bool is_dispensable(const char *name) {
+    static const char *const starts[] = {"fc.", "head.", "pooler.", "classifier."};
+    static const char *const ends[] = {".num_batches_tracked", ".mask_token", ".position_ids"};
+    for (size_t i = 0; i < FS_COUNT(starts); i++)
+        if (!strncmp(name, starts[i], strlen(starts[i])))
+            return true;
+    const char *end = strrchr(name, '.');
+    for (size_t i = 0; end && i < FS_COUNT(ends); i++)
+        if (!strcmp(end, ends[i]))
+            return true;
+    return false;
+}
+
+static bool has_weight(const fs_model *model, const char *name) {
+    for (size_t i = 0; i < model->weight_count; i++)
+        if (!strcmp(model->weights[i].name, name))
+            return true;
+    return false;
+}
+
+/* A tensor without a place belongs to a layer that would be left out in silence. */
+static fewshot_status refuse_leftovers(const fs_model *model, const fs_safetensors *file,
+                                       const char *prefix) {
+    const size_t length = strlen(prefix);
+    for (size_t i = 0; i < file->count; i++) {
+        const char *name = file->tensors[i].name;
+        if (!strncmp(name, prefix, length) && !is_dispensable(name + length) &&
+            !has_weight(model, name + length))
+            return fs_fail(FEWSHOT_ERROR_UNSUPPORTED,
+                           "tensor %s has no place in the architecture of config.json", name);
+    }
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_model_bind(fs_model *model, size_t first, const fs_safetensors *files,
+                             size_t file_count, const char *prefix, bool copies) {
+    for (size_t i = first; i < model->weight_count; i++) {
+        const char *name = model->weights[i].name;
+        fs_tensor *tensor = &model->weights[i].parameter.tensor;
+        const fs_tensor *found = find(files, file_count, prefix, name);
+        if (!found) /* CLIP's projection lies outside its tower */
+            found = find(files, file_count, "", name);
+        if (!found)
+            return fs_fail(FEWSHOT_ERROR_FORMAT, "tensor %s%s is missing", prefix, name);
+        if (!fs_dtype_is_real(found->dtype))
+            return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "tensor %s%s is not F32, F16, BF16 or F64",
+                           prefix, name);
+        FS_TRY(fs_tensor_expect(found, name, tensor->rank, tensor->shape));
+        if (copies)
+            FS_TRY(fs_tensor_copy(tensor, found));
+        else
+            *tensor = *found;
+    }
+    for (size_t i = 0; i < file_count; i++)
+        FS_TRY(refuse_leftovers(model, &files[i], prefix));
+    return FEWSHOT_OK;
+}
+
+/* ---- Drawing ---- */
+
+static void fill(const fs_tensor *tensor, fs_draw draw, fs_random random) {
+    float *values = tensor->data;
+    for (size_t i = 0, count = fs_tensor_count(tensor); i < count; i++) {
+        const double unit = draw.kind == FS_DRAW_NORMAL    ? fs_random_normal(&random)
+                            : draw.kind == FS_DRAW_UNIFORM ? 2 * fs_random_uniform(&random) - 1
+                                                           : 1;
+        values[i] = draw.scale * (float)unit;
+    }
+}
+
+fewshot_status fs_model_draw(fs_model *model, size_t first, uint64_t seed) {
+    size_t bytes = 0;
+    for (size_t i = first; i < model->weight_count; i++)
+        bytes = fs_sum(bytes, fs_tensor_bytes(&model->weights[i].parameter.tensor));
+    if (bytes > fs_memory_limit())
+        return fs_fail(FEWSHOT_ERROR_LIMIT, "the weights need %zu MB, but there are %zu MB in all",
+                       bytes >> 20, fs_memory_limit() >> 20);
+    for (size_t i = first; i < model->weight_count; i++) {
+        fs_weight *weight = &model->weights[i];
+        const fs_tensor declared = weight->parameter.tensor;
+        FS_TRY(fs_tensor_new(&weight->parameter.tensor, FS_F32, declared.rank, declared.shape));
+        if (weight->draw.kind == FS_DRAW_SINE_COSINE)
+            fs_positions_sine_cosine(&weight->parameter.tensor,
+                                     model->preprocessing.side /
+                                         model->architecture.vit.patch_size);
+        else
+            fill(&weight->parameter.tensor, weight->draw, fs_random_stream(seed, i));
+    }
+    return FEWSHOT_OK;
+}
+
+/* ---- The fingerprint ----
+ * Saved files hold it, so what it reads and how it mixes are part of their format. */
+
+static uint64_t hash_floats(uint64_t hash, const float *values, size_t count) {
+    for (size_t i = 0; i < count; i += 2) {
+        uint32_t bits[2] = {0};
+        memcpy(bits, values + i, i + 1 < count ? sizeof bits : sizeof *bits);
+        hash = fs_mix(hash + ((uint64_t)bits[1] << 32 | bits[0]) + 1);
+    }
+    return hash;
+}
+
+/* Training moves every element of a tensor that it touches, so the start, the middle and the end
+ * stand for the whole, and most of a file's pages are never read for this. */
+static uint64_t hash_weight(const fs_weight *weight) {
+    enum { SAMPLE = 256 };
+    const fs_tensor *tensor = &weight->parameter.tensor;
+    const size_t count = fs_tensor_count(tensor), length = fs_min(count, SAMPLE);
+    uint64_t hash = count;
+    for (const char *c = weight->name; *c; c++)
+        hash = fs_mix(hash + (unsigned char)*c);
+    for (size_t place = 0; place < 3; place++) {
+        float values[SAMPLE];
+        fs_tensor_read(tensor, (count - length) * place / 2, length, values);
+        hash = hash_floats(hash, values, length);
+    }
+    return hash;
+}
+
+/* What changes the embedding without showing in the weights. */
+static uint64_t hash_configuration(const fs_model *model) {
+    const fs_vit *vit = &model->architecture.vit;
+    const fs_resnet *resnet = &model->architecture.resnet;
+    const fs_preprocessing *own = &model->processor.preprocessing;
+    const float facts[] = {(float)vit->heads,
+                           vit->epsilon,
+                           vit->activation == FS_QUICK_GELU,
+                           vit->activation == FS_RELU,
+                           resnet->strides_first_stage,
+                           resnet->strides_first_layer,
+                           own->filter == FS_FILTER_BILINEAR};
+    return hash_floats(hash_floats(hash_floats(0, facts, FS_COUNT(facts)), own->mean, 3), own->std,
+                       3);
+}
+
+void fs_model_fingerprint(const fs_model *model, char fingerprint[FS_FINGERPRINT_SIZE]) {
+    uint64_t sum = hash_configuration(model); /* a sum, so that the order of use does not count */
+    for (size_t i = 0; i < model->weight_count; i++)
+        if (model->weights[i].part != FS_PART_DECODER)
+            sum += hash_weight(&model->weights[i]);
+    fs_format(fingerprint, FS_FINGERPRINT_SIZE, "%016" PRIx64, sum);
+}
