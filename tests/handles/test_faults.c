@@ -1,0 +1,448 @@
+#include <dirent.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "faults.h"
+#include "samples.h"
+
+enum { IMAGES = 6 };
+
+/* What a job starts with. */
+enum {
+    BACKBONE = 1,
+    SET = 2, /* of the backbone, as are the next two */
+    CALIBRATOR = 4,
+    CLASSIFIER = 8,
+    OLD_FILE = 16
+};
+
+/* Files that are made once. */
+static struct {
+    const char *backbone, *photos, *set, *calibrator, *classifier, *bundle, *output, *out_folder;
+} path;
+
+static struct desk {
+    fewshot_options *options;
+    fewshot_dataset *images;
+    fewshot_backbone *backbone;
+    fewshot_prototypes *set;
+    fewshot_calibrator *calibrator;
+    fewshot_finetuner *finetuner;
+    fewshot_classifier *classifier;
+    char *json;
+    void *bytes;
+    size_t size;
+    uint64_t outputs; /* a hash of the arrays that a job filled */
+} given, made;
+
+static points *some;
+
+/* ---- The jobs ---- */
+
+static fewshot_status keep(fewshot_status status, const void *outputs, size_t size) {
+    made.outputs = status ? 0 : hash_bytes(1, outputs, size);
+    return status;
+}
+
+static fewshot_status open_backbone(void) {
+    return fewshot_backbone_open(path.backbone, given.options, &made.backbone);
+}
+
+static fewshot_status new_backbone(void) {
+    return fewshot_backbone_new("conv4", given.options, &made.backbone);
+}
+
+static fewshot_status save_backbone(void) {
+    return fewshot_backbone_save(given.backbone, path.out_folder);
+}
+
+static fewshot_status embed(void) {
+    float rows[IMAGES * WIDTH];
+    return keep(
+        fewshot_backbone_embed(given.backbone, given.images, given.options, rows, FS_COUNT(rows)),
+        rows, sizeof rows);
+}
+
+static fewshot_status compare_images(void) {
+    float scores[IMAGES];
+    return keep(fewshot_backbone_similarity(given.backbone, given.images, given.images,
+                                            given.options, scores, IMAGES),
+                scores, sizeof scores);
+}
+
+static fewshot_status list_photos(void) {
+    return fewshot_dataset_add_classes(given.images, path.photos, given.options);
+}
+
+static fewshot_status new_set(void) {
+    return fewshot_prototypes_new(WIDTH, fewshot_backbone_identity(given.backbone), &made.set);
+}
+
+static fewshot_status add_rows(void) {
+    return fewshot_prototypes_add(given.set, *some->rows, some->count, WIDTH, some->labels,
+                                  some->labels, some->labels);
+}
+
+static fewshot_status add_photos(void) {
+    return fewshot_prototypes_add_images(given.set, given.backbone, given.images, given.options);
+}
+
+static fewshot_status merge_sets(void) {
+    return fewshot_prototypes_merge(given.set, given.set);
+}
+
+static fewshot_status rename_class(void) {
+    return fewshot_prototypes_rename(given.set, "red", "amber");
+}
+
+static fewshot_status classify(void) {
+    float scores[3];
+    return keep(fewshot_prototypes_classify(given.set, *some->rows, 1, WIDTH, NULL, scores, 3),
+                scores, sizeof scores);
+}
+
+static fewshot_status save_set(void) {
+    return fewshot_prototypes_save(given.set, path.output);
+}
+
+static fewshot_status load_set(void) {
+    return fewshot_prototypes_load(path.set, &made.set);
+}
+
+static fewshot_status calibrate(void) {
+    return fewshot_calibrator_add_images(given.calibrator, given.backbone, given.images,
+                                         given.options);
+}
+
+static fewshot_status merge_calibrators(void) {
+    return fewshot_calibrator_merge(given.calibrator, given.calibrator);
+}
+
+static fewshot_status sample(void) {
+    float rows[2 * WIDTH];
+    return keep(fewshot_calibrator_sample(given.calibrator, *some->rows, WIDTH, 2, given.options,
+                                          rows, FS_COUNT(rows)),
+                rows, sizeof rows);
+}
+
+static fewshot_status save_calibrator(void) {
+    return fewshot_calibrator_save(given.calibrator, path.output);
+}
+
+static fewshot_status load_calibrator(void) {
+    return fewshot_calibrator_load(path.calibrator, &made.calibrator);
+}
+
+static fewshot_status new_finetuner(void) {
+    return fewshot_finetuner_new(given.options, given.calibrator, &made.finetuner);
+}
+
+static fewshot_status fit(void) {
+    return fewshot_finetuner_fit(given.finetuner, given.set, *some->rows, 2, NULL, &made.classifier);
+}
+
+static fewshot_status fit_images(void) {
+    return fewshot_finetuner_fit_images(given.finetuner, given.backbone, given.images, given.images,
+                                        NULL, &made.classifier);
+}
+
+static fewshot_status train(void) {
+    return fewshot_finetuner_train(given.finetuner, given.backbone, given.images, NULL,
+                                   path.out_folder, NULL, &made.backbone);
+}
+
+static fewshot_status evaluate(void) {
+    return fewshot_finetuner_evaluate(given.finetuner, given.set, NULL, NULL, &made.json);
+}
+
+static fewshot_status test_classifier(void) {
+    return fewshot_classifier_evaluate(given.classifier, given.set, NULL, &made.json);
+}
+
+static fewshot_status predict(void) {
+    fewshot_prediction predictions[IMAGES];
+    float scores[IMAGES * 3];
+    return keep(fewshot_classifier_predict(given.classifier, given.images, given.options,
+                                           predictions, IMAGES, scores, FS_COUNT(scores)),
+                scores, sizeof scores);
+}
+
+static fewshot_status teach(void) {
+    return fewshot_classifier_add_images(given.classifier, given.images, given.options);
+}
+
+static fewshot_status save_classifier(void) {
+    return fewshot_classifier_save(given.classifier, path.output, given.options);
+}
+
+static fewshot_status serialise_classifier(void) {
+    return fewshot_classifier_save_bytes(given.classifier, NULL, &made.bytes, &made.size);
+}
+
+static fewshot_status load_bundle(void) {
+    return fewshot_classifier_load(path.bundle, given.options, &made.classifier);
+}
+
+static fewshot_status describe_classifier(void) {
+    return fewshot_describe_file(path.classifier, &made.json);
+}
+
+static fewshot_status describe_calibrator(void) {
+    return fewshot_describe_file(path.calibrator, &made.json);
+}
+
+static fewshot_status describe_library(void) {
+    return fewshot_describe(&made.json);
+}
+
+static fewshot_status list_options(void) {
+    return fewshot_options_list(&made.json);
+}
+
+#define JOB(act, needs, settings) {#act " " settings, act, needs, settings}
+
+static const struct job {
+    const char *name;
+    fewshot_status (*act)(void);
+    unsigned needs;
+    const char *settings;
+} jobs[] = {
+    JOB(open_backbone, 0, ""),
+    JOB(new_backbone, 0, "image_size=16 channels=4"),
+    JOB(save_backbone, BACKBONE, ""),
+    JOB(embed, BACKBONE, ""),
+    JOB(compare_images, BACKBONE, ""),
+    JOB(list_photos, 0, ""),
+    JOB(new_set, BACKBONE, ""),
+    JOB(add_rows, SET, ""),
+    JOB(add_photos, SET | BACKBONE, ""),
+    JOB(merge_sets, SET, ""),
+    JOB(rename_class, SET, ""),
+    JOB(classify, SET, ""),
+    JOB(save_set, SET | OLD_FILE, ""),
+    JOB(load_set, 0, ""),
+    JOB(calibrate, CALIBRATOR | BACKBONE, ""),
+    JOB(merge_calibrators, CALIBRATOR, ""),
+    JOB(sample, CALIBRATOR, ""),
+    JOB(save_calibrator, CALIBRATOR | OLD_FILE, ""),
+    JOB(load_calibrator, 0, ""),
+    JOB(new_finetuner, CALIBRATOR, ""),
+    JOB(fit, SET, ""),
+    JOB(fit, SET, "method=logistic"),
+    JOB(fit, SET, "method=cosine"),
+    JOB(fit, SET, "method=simpleshot"),
+    JOB(fit, SET | CALIBRATOR, "method=dc"),
+    JOB(fit_images, BACKBONE, ""),
+    JOB(fit_images, BACKBONE, "method=transfer steps=1"),
+    JOB(train, BACKBONE, "epochs=1"),
+    JOB(evaluate, SET, "ways=2 shots=1 queries=1 episodes=2 method=laplacian"),
+    JOB(evaluate, SET, "folds=2 method=prototype"),
+    JOB(test_classifier, SET | CLASSIFIER, ""),
+    JOB(predict, CLASSIFIER, ""),
+    JOB(teach, CLASSIFIER, ""),
+    JOB(save_classifier, CLASSIFIER | OLD_FILE, "bundle=true"),
+    JOB(serialise_classifier, CLASSIFIER, ""),
+    JOB(load_bundle, 0, ""),
+    JOB(describe_classifier, 0, ""),
+    JOB(describe_calibrator, 0, ""),
+    JOB(describe_library, 0, ""),
+    JOB(list_options, 0, ""),
+};
+
+static const struct job *job;
+
+/* ---- Their surroundings ---- */
+
+static void prepare(fault_kind kind) {
+    given.options = options_from("threads=%d %s", kind == FAULT_THREAD ? 3 : 1, job->settings);
+    given.images = squares(0, IMAGES - 1);
+    char photo[256];
+    fs_format(photo, sizeof photo, "%s/red/1.ppm", path.photos);
+    assert_ok(fewshot_dataset_add_path(given.images, photo, "red", "group"));
+    if (job->needs & BACKBONE)
+        assert_ok(fewshot_backbone_open(path.backbone, given.options, &given.backbone));
+    if (job->needs & SET)
+        assert_ok(fewshot_prototypes_load(path.set, &given.set));
+    if (job->needs & CALIBRATOR)
+        assert_ok(fewshot_calibrator_load(path.calibrator, &given.calibrator));
+    if (job->needs & CLASSIFIER)
+        assert_ok(fewshot_classifier_load(path.classifier, given.options, &given.classifier));
+    if (job->needs & OLD_FILE)
+        assert_ok(fs_file_replace(path.output, &(fs_bytes){"old", 3}, 1));
+    assert_ok(fewshot_finetuner_new(given.options, given.calibrator, &given.finetuner));
+}
+
+static uint64_t hash_desk(const struct desk *desk) {
+    const char *identity = desk->backbone ? fewshot_backbone_identity(desk->backbone) : "";
+    char *json = NULL;
+    if (desk->json) {
+        json_t *report = without_times(parsed(fs_strdup(desk->json)));
+        json = json_dumps(report, 0);
+        json_decref(report);
+    }
+    const uint64_t parts[] = {
+        hash_bytes(0, identity, strlen(identity)),
+        desk->images ? fewshot_dataset_count(desk->images) : 0,
+        desk->set ? set_hash(desk->set) : 0,
+        desk->calibrator ? calibrator_hash(desk->calibrator) : 0,
+        desk->finetuner != NULL,
+        desk->classifier ? classifier_hash(desk->classifier) : 0,
+        json ? hash_bytes(0, json, strlen(json)) : 0,
+        desk->bytes ? hash_bytes(0, desk->bytes, desk->size) : 0,
+        desk->outputs,
+    };
+    free(json);
+    return hash_bytes(0, parts, sizeof parts);
+}
+
+static uint64_t hash_file(const char *name) {
+    fs_bytes file;
+    assert_ok(fs_file_map(name, &file));
+    const uint64_t hash = hash_bytes(0, file.data, file.size);
+    fs_file_unmap(file);
+    return hash;
+}
+
+static size_t files_beside(const char *name) {
+    char folder_name[256];
+    fs_format(folder_name, sizeof folder_name, "%.*s", (int)(strrchr(name, '/') - name), name);
+    DIR *folder = opendir(folder_name);
+    size_t count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static uint64_t state(void) {
+    const uint64_t files =
+        job->needs & OLD_FILE ? hash_file(path.output) + files_beside(path.output) : 0;
+    return fs_mix(hash_desk(&given)) + hash_desk(&made) + files;
+}
+
+static void clear(struct desk *desk) {
+    fewshot_options_free(desk->options);
+    fewshot_dataset_free(desk->images);
+    fewshot_backbone_free(desk->backbone);
+    fewshot_prototypes_free(desk->set);
+    fewshot_calibrator_free(desk->calibrator);
+    fewshot_finetuner_free(desk->finetuner);
+    fewshot_classifier_free(desk->classifier);
+    fewshot_free(desk->json);
+    fewshot_free(desk->bytes);
+    *desk = (struct desk){0};
+}
+
+static void release(void) {
+    clear(&given);
+    clear(&made);
+}
+
+static void make_photos(void) {
+    static const char picture[] = "P6 2 1 255\n\xF0\x10\x20\xE0\x30\x10";
+    path.photos = scratch_path("photos");
+    ck_assert(!mkdir(path.photos, 0700) && !mkdir(scratch_path("photos/red"), 0700));
+    write_file(scratch_path("photos/red/1.ppm"), picture, sizeof picture - 1);
+    write_file(scratch_path("photos/red/2.ppm"), picture, sizeof picture - 1);
+}
+
+static void make_files(void) {
+    make_photos();
+    path.output = scratch_path("output");
+    path.out_folder = scratch_path("folder");
+    some = points_new(2, 2, 1, 1);
+    made.images = squares(0, 9);
+    made.backbone = saved_backbone(1, path.backbone = scratch_path("backbone"));
+    const char *identity = fewshot_backbone_identity(made.backbone);
+    assert_ok(fewshot_calibrator_new(WIDTH, identity, NULL, &made.calibrator));
+    assert_ok(fewshot_calibrator_add_images(made.calibrator, made.backbone, made.images, NULL));
+    assert_ok(fewshot_calibrator_save(made.calibrator, path.calibrator = scratch_path("base")));
+    made.finetuner = finetuner_with("", NULL);
+    assert_ok(fewshot_finetuner_fit_images(made.finetuner, made.backbone, made.images, made.images,
+                                           NULL, &made.classifier));
+    made.options = options_from("bundle=true");
+    path.classifier = scratch_path("classifier");
+    path.bundle = scratch_path("bundle");
+    path.set = scratch_path("set");
+    assert_ok(fewshot_classifier_save(made.classifier, path.classifier, NULL));
+    assert_ok(fewshot_classifier_save(made.classifier, path.bundle, made.options));
+    assert_ok(fewshot_prototypes_save(fewshot_classifier_prototypes(made.classifier), path.set));
+    release();
+}
+
+/* ---- The tests ---- */
+
+START_TEST(every_fault_is_survived) {
+    make_files();
+    job = &jobs[_i];
+    const fault_job loop = {job->name, prepare, job->act, state, release};
+    size_t injected[FAULT_KILL];
+    for (fault_kind kind = 0; kind < FAULT_KILL; kind++)
+        injected[kind] = fault_loop(&loop, kind);
+    ck_assert_uint_gt(injected[FAULT_ALLOCATION], 0);
+    printf("faults: %5zu allocation %3zu read %3zu write %2zu rename %zu thread: %s\n",
+           injected[FAULT_ALLOCATION] + injected[FAULT_JSON_ALLOCATION], injected[FAULT_READ],
+           injected[FAULT_WRITE], injected[FAULT_RENAME], injected[FAULT_THREAD], job->name);
+    free(some);
+}
+END_TEST
+
+START_TEST(a_kill_at_any_step_of_a_save_leaves_the_old_file_or_the_new) {
+    make_files();
+    job = &(struct job){.needs = CLASSIFIER | OLD_FILE, .settings = "bundle=true"};
+    prepare(FAULT_KILL);
+    const uint64_t old = hash_file(path.output), new = hash_file(path.bundle);
+    size_t olds = 0, news = 0;
+    for (size_t at = 0;; at++) {
+        const pid_t child = fork();
+        if (!child) {
+            faults_arm(FAULT_KILL, at, false);
+            _exit(save_classifier());
+        }
+        int ending;
+        ck_assert_int_eq(waitpid(child, &ending, 0), child);
+        if (!ending)
+            break;
+        ck_assert(WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL);
+        const uint64_t found = hash_file(path.output);
+        ck_assert(found == old || found == new);
+        olds += found == old;
+        news += found == new;
+    }
+    ck_assert(olds > 10 && news > 0);
+    printf("kills: %zu\n", olds + news);
+    release();
+    free(some);
+}
+END_TEST
+
+START_TEST(a_hundred_thousand_predictions_hold_nothing_more_than_one) {
+    fewshot_backbone *backbone = tiny_backbone(1);
+    fewshot_classifier *classifier = fitted_on_squares(backbone, "");
+    fewshot_dataset *image = squares(11, 1);
+    fewshot_prediction prediction;
+    assert_ok(fewshot_classifier_predict(classifier, image, NULL, &prediction, 1, NULL, 0));
+    const size_t resources = faults_resources(), bytes = mallinfo2().uordblks;
+    size_t right = 0;
+    for (size_t i = 0; i < 100000; i++)
+        right += !fewshot_classifier_predict(classifier, image, NULL, &prediction, 1, NULL, 0) &&
+                 prediction.class_index == 2;
+    ck_assert_uint_eq(right, 100000);
+    ck_assert_uint_eq(faults_resources(), resources);
+    ck_assert_uint_lt(mallinfo2().uordblks, bytes + 65536);
+    fewshot_dataset_free(image);
+    fewshot_classifier_free(classifier);
+    fewshot_backbone_free(backbone);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, every_fault_is_survived, 0, FS_COUNT(jobs));
+    tcase_add_test(tests, a_kill_at_any_step_of_a_save_leaves_the_old_file_or_the_new);
+    tcase_add_test(tests, a_hundred_thousand_predictions_hold_nothing_more_than_one);
+}
