@@ -171,8 +171,10 @@ void fs_calibrator_export(const fewshot_calibrator *calibrator, fs_draft *draft)
 }
 
 static fewshot_status read_statistics(const fs_saved *saved, fewshot_calibrator *calibrator) {
+    json_t *settings;
     FS_TRY(fs_origin_import(saved, &calibrator->origin));
-    FS_TRY(fs_saved_options(saved, "calibrator", &calibrator->options));
+    FS_TRY(fs_saved_object(saved, "calibrator", &settings));
+    FS_TRY(fs_options_from_json(&calibrator->options, settings));
     fs_tensor tensors[FS_BASE_TENSORS];
     fs_saved_tensors(saved, PREFIX, fs_base_tensor_names, tensors, FS_BASE_TENSORS);
     const char **labels;

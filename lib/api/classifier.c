@@ -68,7 +68,7 @@ static fewshot_status record_settings(fs_recipe *recipe, const fs_head *head) {
     json_t *settings = fs_head_settings(head);
     if (!settings)
         return fs_fail(FEWSHOT_ERROR_MEMORY, "out of memory for the classifier's settings");
-    const fewshot_status status = fs_options_from_json(&recipe->options, settings);
+    const fewshot_status status = fs_recipe_settle(recipe, settings);
     json_decref(settings);
     return status;
 }

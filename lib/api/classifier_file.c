@@ -66,7 +66,9 @@ static fewshot_status read_factor(const fs_saved *saved, const char *key, float 
 }
 
 static fewshot_status import_recipe(const fs_saved *saved, fs_recipe *recipe) {
-    FS_TRY(fs_saved_options(saved, "settings", &recipe->options));
+    json_t *settings;
+    FS_TRY(fs_saved_object(saved, "settings", &settings));
+    FS_TRY(fs_recipe_settle(recipe, settings));
     FS_TRY(read_factor(saved, "temperature_factor", &recipe->temperature_factor));
     FS_TRY(read_factor(saved, "novelty_factor", &recipe->novelty_factor));
     recipe->bundled = fs_model_is_bundled(saved);

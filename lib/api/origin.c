@@ -137,10 +137,9 @@ void fs_origin_export(const fs_origin *origin, fs_draft *draft) {
 }
 
 fewshot_status fs_origin_import(const fs_saved *saved, fs_origin *origin) {
-    json_t *identity = json_object_get(saved->fields, "backbone");
+    json_t *identity;
     *origin = (fs_origin){0};
-    if (!json_is_object(identity))
-        return fs_fail(FEWSHOT_ERROR_FORMAT, "the field backbone is missing");
+    FS_TRY(fs_saved_object(saved, "backbone", &identity));
     return adopt(origin, (size_t)json_integer_value(json_object_get(saved->fields, "width")),
                  identity);
 }

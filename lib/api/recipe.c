@@ -3,16 +3,13 @@
 #include "api/backbone.h"
 #include "base/memory.h"
 
-static void copy_given(const fewshot_options *from, fs_option option, fewshot_options *to) {
-    if (fs_option_given(from, option))
-        fs_option_put_int(to, option, fs_option_int(from, option));
-}
+static const fs_option HOW_TO_RUN[] = {FS_OPTION_THREADS, FS_OPTION_PRECISION, FS_OPTION_GEMM,
+                                       FS_OPTION_ISA};
 
 static void copy_how_to_run(const fewshot_options *from, fewshot_options *to) {
-    copy_given(from, FS_OPTION_THREADS, to);
-    copy_given(from, FS_OPTION_PRECISION, to);
-    copy_given(from, FS_OPTION_GEMM, to);
-    copy_given(from, FS_OPTION_ISA, to);
+    for (size_t i = 0; i < FS_COUNT(HOW_TO_RUN); i++)
+        if (fs_option_given(from, HOW_TO_RUN[i]))
+            fs_option_put_int(to, HOW_TO_RUN[i], fs_option_int(from, HOW_TO_RUN[i]));
 }
 
 fewshot_status fs_recipe_new(const fs_origin *origin, const fewshot_options *options,
@@ -43,13 +40,22 @@ void fs_recipe_release(fs_recipe *recipe) {
     free(recipe);
 }
 
+fewshot_status fs_recipe_settle(fs_recipe *recipe, json_t *settings) {
+    fewshot_options kept = recipe->options, stated = {0};
+    FS_TRY(fs_options_from_json(&stated, settings));
+    for (size_t i = 0; i < FS_COUNT(HOW_TO_RUN); i++)
+        stated.given[HOW_TO_RUN[i]] = false;
+    stated.given[FS_OPTION_BACKBONE] = stated.given[FS_OPTION_SKIP_BROKEN] = false;
+    return fs_options_merge(&kept, &stated, &recipe->options);
+}
+
 void fs_recipe_options(const fs_recipe *recipe, const fewshot_options *call,
                        fewshot_options *options) {
     *options = recipe->options;
     if (!call)
         return;
     copy_how_to_run(call, options);
-    copy_given(call, FS_OPTION_SKIP_BROKEN, options);
+    fs_option_put_int(options, FS_OPTION_SKIP_BROKEN, fs_option_int(call, FS_OPTION_SKIP_BROKEN));
     (void)fewshot_options_set_callbacks(options, call->progress, call->notice, call->user);
 }
 

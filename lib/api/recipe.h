@@ -24,6 +24,10 @@ fewshot_status fs_recipe_new(const fs_origin *origin, const fewshot_options *opt
                              fs_recipe **recipe);
 void fs_recipe_release(fs_recipe *recipe);
 
+/* Records a head's settings. They may be a stranger's, so they have no say in how and where things
+ * run, or in whether broken images pass. */
+fewshot_status fs_recipe_settle(fs_recipe *recipe, json_t *settings);
+
 /* The options of a call on a classifier: the recipe's, of which `call` may change only how they
  * run. `call` supplies the callbacks and `skip_broken`. */
 void fs_recipe_options(const fs_recipe *recipe, const fewshot_options *call,

@@ -126,7 +126,8 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
 
 static uint64_t hash_answers(const fewshot_classifier *classifier,
                              const fewshot_prediction *predictions, const float *probabilities) {
-    const size_t classes = fewshot_prototypes_class_count(fewshot_classifier_prototypes(classifier));
+    const size_t classes =
+        fewshot_prototypes_class_count(fewshot_classifier_prototypes(classifier));
     uint64_t hash = hash_bytes(0, probabilities, PROBES * classes * sizeof(float));
     for (size_t i = 0; i < PROBES; i++) /* all but the padding */
         hash = hash_bytes(hash, &predictions[i],
@@ -138,8 +139,8 @@ uint64_t answers_on_points(const fewshot_classifier *classifier) {
     points *probes = points_new(4, PROBES / 4, 1, 99);
     fewshot_prediction predictions[PROBES];
     float probabilities[PROBES * MOST_CLASSES];
-    assert_ok(fewshot_classifier_predict_embeddings(classifier, probes->rows[0], PROBES, WIDTH, NULL,
-                                                    NULL, predictions, probabilities,
+    assert_ok(fewshot_classifier_predict_embeddings(classifier, probes->rows[0], PROBES, WIDTH,
+                                                    NULL, NULL, predictions, probabilities,
                                                     FS_COUNT(probabilities)));
     free(probes);
     return hash_answers(classifier, predictions, probabilities);

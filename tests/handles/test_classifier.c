@@ -31,7 +31,8 @@ static fewshot_classifier *with_every_ingredient(int index, const fewshot_protot
     return classifier;
 }
 
-START_TEST(a_file_keeps_the_answers_and_the_recipe) {
+START_TEST(a_file_keeps_the_answers_and_the_recipe)
+{
     fewshot_prototypes *small = clusters(3, 2, 0.7f, 1), *large = clusters(4, 3, 0.7f, 2);
     fewshot_classifier *first = with_every_ingredient(_i, small), *loaded = reloaded(first);
     ck_assert_uint_eq(answers_on_points(loaded), answers_on_points(first));
@@ -52,7 +53,8 @@ START_TEST(a_file_keeps_the_answers_and_the_recipe) {
 }
 END_TEST
 
-START_TEST(the_order_of_examples_does_not_matter) {
+START_TEST(the_order_of_examples_does_not_matter)
+{
     enum { CLASSES = 12, COUNT = 3 * CLASSES };
     points *all = points_new(CLASSES, 3, 0.8f, _i), *probes = points_new(CLASSES, 1, 0.3f, 50);
     fewshot_prototypes *sets[] = {set_of(all, 0, COUNT), set_of(all, 0, 0)};
@@ -74,7 +76,8 @@ START_TEST(the_order_of_examples_does_not_matter) {
         fewshot_classifier_free(classifier);
         fewshot_prototypes_free(sets[s]);
     }
-    ck_assert_double_lt(relative_error(probabilities[1], probabilities[0], CLASSES * CLASSES), 2e-3);
+    ck_assert_double_lt(relative_error(probabilities[1], probabilities[0], CLASSES * CLASSES),
+                        2e-3);
     for (size_t c = 0; c < CLASSES; c++) {
         ck_assert_uint_eq(predictions[1][c].class_index, c); /* so "2" comes before "10" */
         ck_assert_uint_eq(order[predictions[1][c].nearest], predictions[0][c].nearest);
@@ -85,7 +88,8 @@ START_TEST(the_order_of_examples_does_not_matter) {
 }
 END_TEST
 
-START_TEST(what_does_not_belong_is_refused_by_name) {
+START_TEST(what_does_not_belong_is_refused_by_name)
+{
     fewshot_backbone *backbone = tiny_backbone(1);
     fewshot_prototypes *support = clusters(3, 2, 0.5f, 1), *empty = clusters(0, 0, 0, 0);
     fewshot_classifier *external = fitted(support, ""), *none;
@@ -144,8 +148,10 @@ static bool is_bundled(const char *path) {
     return bundled;
 }
 
-START_TEST(the_backbone_opens_late_and_must_be_the_same) {
-    const char *home = scratch_path("home"), *away = scratch_path("away"), *path = scratch_path("c");
+START_TEST(the_backbone_opens_late_and_must_be_the_same)
+{
+    const char *home = scratch_path("home"), *away = scratch_path("away"),
+               *path = scratch_path("c");
     fewshot_backbone *backbone = saved_backbone(1, home), *own;
     fewshot_classifier *first = fitted_on_squares(backbone, ""), *loaded;
     assert_names_squares(first);
@@ -175,7 +181,8 @@ START_TEST(the_backbone_opens_late_and_must_be_the_same) {
 }
 END_TEST
 
-START_TEST(a_bundle_needs_no_other_file_and_stays_a_bundle) {
+START_TEST(a_bundle_needs_no_other_file_and_stays_a_bundle)
+{
     const char *home = scratch_path("home"), *path = scratch_path("classifier");
     fewshot_backbone *backbone = saved_backbone(1, home);
     fewshot_classifier *first = fitted_on_squares(backbone, ""), *loaded;
@@ -195,7 +202,8 @@ START_TEST(a_bundle_needs_no_other_file_and_stays_a_bundle) {
 }
 END_TEST
 
-START_TEST(a_backbone_that_was_never_saved_travels_with_its_embeddings) {
+START_TEST(a_backbone_that_was_never_saved_travels_with_its_embeddings)
+{
     fewshot_backbone *backbone = tiny_backbone(1);
     fewshot_dataset *images = squares(0, 9);
     fewshot_prototypes *support;
@@ -211,7 +219,8 @@ START_TEST(a_backbone_that_was_never_saved_travels_with_its_embeddings) {
 }
 END_TEST
 
-START_TEST(a_tuned_backbone_is_saved_with_its_classifier) {
+START_TEST(a_tuned_backbone_is_saved_with_its_classifier)
+{
     fewshot_backbone *backbone = saved_backbone(1, scratch_path("home"));
     fewshot_classifier *tuned = fitted_on_squares(
         backbone, _i ? "method=transfer recipe=published steps=20" : "method=transfer steps=2");
@@ -228,7 +237,8 @@ START_TEST(a_tuned_backbone_is_saved_with_its_classifier) {
 }
 END_TEST
 
-START_TEST(adding_an_example_and_removing_it_restores_the_answers) {
+START_TEST(adding_an_example_and_removing_it_restores_the_answers)
+{
     fewshot_backbone *backbone = tiny_backbone(1);
     fewshot_classifier *first = fitted_on_squares(backbone, ""), *clone;
     const uint64_t before = answers_on_squares(first);
@@ -252,7 +262,8 @@ START_TEST(adding_an_example_and_removing_it_restores_the_answers) {
 }
 END_TEST
 
-START_TEST(skipped_images_leave_the_other_answers_in_place) {
+START_TEST(skipped_images_leave_the_other_answers_in_place)
+{
     enum { SOUND = 900, EVERY = 100, ALL = SOUND + SOUND / EVERY + 1 };
     static fewshot_prediction expected[SOUND], got[ALL];
     static float expected_scores[SOUND][3], scores[ALL][3];
@@ -263,8 +274,8 @@ START_TEST(skipped_images_leave_the_other_answers_in_place) {
         assert_ok(fewshot_dataset_add_encoded(mixed, "junk", 4, "junk.jpg", "red", NULL));
         add_squares(mixed, first, first < SOUND ? EVERY : 0);
     }
-    assert_ok(fewshot_classifier_predict(classifier, sound, NULL, expected, SOUND,
-                                         *expected_scores, SOUND * 3));
+    assert_ok(fewshot_classifier_predict(classifier, sound, NULL, expected, SOUND, *expected_scores,
+                                         SOUND * 3));
     assert_fails(fewshot_classifier_predict(classifier, mixed, NULL, got, ALL, NULL, 0),
                  FEWSHOT_ERROR_FORMAT, "junk.jpg");
     fewshot_options *skip = options_from("skip_broken=true");
@@ -289,7 +300,8 @@ START_TEST(skipped_images_leave_the_other_answers_in_place) {
 }
 END_TEST
 
-START_TEST(a_calibrator_of_images_equals_the_merged_ones_of_its_parts) {
+START_TEST(a_calibrator_of_images_equals_the_merged_ones_of_its_parts)
+{
     fewshot_backbone *backbone = tiny_backbone(1);
     fewshot_dataset *parts[] = {squares(0, 30), squares(0, 11), squares(11, 19)};
     fewshot_calibrator *calibrators[3];
@@ -310,8 +322,8 @@ START_TEST(a_calibrator_of_images_equals_the_merged_ones_of_its_parts) {
     static float drawn[DRAWS * WIDTH];
     float moments[2][2 * WIDTH] = {0};
     for (size_t i = 0; i < 2; i++) {
-        assert_ok(fewshot_calibrator_sample(calibrators[i], (float[WIDTH]){1, 2}, WIDTH, DRAWS, NULL,
-                                            drawn, FS_COUNT(drawn)));
+        assert_ok(fewshot_calibrator_sample(calibrators[i], (float[WIDTH]){1, 2}, WIDTH, DRAWS,
+                                            NULL, drawn, FS_COUNT(drawn)));
         for (size_t j = 0; j < FS_COUNT(drawn); j++) {
             moments[i][j % WIDTH] += drawn[j];
             moments[i][WIDTH + j % WIDTH] += drawn[j] * drawn[j];

@@ -55,7 +55,8 @@ static fewshot_prototypes *bursts_of_noise(bool named) {
 
 /* ---- Metrics ---- */
 
-START_TEST(metrics_match_worked_examples) {
+START_TEST(metrics_match_worked_examples)
+{
     ck_assert_double_eq(fs_auroc((float[]){3, 1, 2}, 3, (float[]){4, 2}, 2), 4.5 / 6);
     const fs_estimate plain = fs_estimate_mean((double[]){1, 2, 6}, NULL, NULL, 3);
     ck_assert_double_eq(plain.mean, 3);
@@ -77,7 +78,8 @@ END_TEST
 /* ---- Episodes ---- */
 
 /* Groups of three that span two classes. With _i, the queries follow Dirichlet(2). */
-START_TEST(episodes_keep_groups_apart_and_follow_their_proportions) {
+START_TEST(episodes_keep_groups_apart_and_follow_their_proportions)
+{
     enum { CLASSES = 6, COUNT = 1800, WAYS = 4, QUERIES = 10, EPISODES = 500 };
     static float rows[COUNT];
     static uint32_t classes[COUNT], groups[COUNT];
@@ -97,7 +99,8 @@ START_TEST(episodes_keep_groups_apart_and_follow_their_proportions) {
     size_t faults = 0;
     for (size_t number = 0; number < EPISODES; number++) {
         assert_ok(fs_episode_draw(&episode, &sampler, number, true));
-        ck_assert(episode.query_count == WAYS * QUERIES && episode.outsider_count == WAYS * QUERIES);
+        ck_assert(episode.query_count == WAYS * QUERIES &&
+                  episode.outsider_count == WAYS * QUERIES);
         bool seen[COUNT] = {0}, supports[COUNT] = {0}, inside[CLASSES] = {0};
         const size_t shots = episode.support.count, known = shots + episode.query_count;
         double first_class = 0;
@@ -121,7 +124,8 @@ START_TEST(episodes_keep_groups_apart_and_follow_their_proportions) {
 }
 END_TEST
 
-START_TEST(methods_meet_the_same_episodes_on_any_number_of_threads) {
+START_TEST(methods_meet_the_same_episodes_on_any_number_of_threads)
+{
     fewshot_prototypes *data = clusters(8, 20, 1.2f, 1);
     const char *methods = "prototype, nearest,prototype";
     json_t *one = evaluated(data, methods, "ways=5 shots=2 episodes=50");
@@ -132,7 +136,8 @@ START_TEST(methods_meet_the_same_episodes_on_any_number_of_threads) {
     ck_assert(!json_equal(one, without_times(reseeded)));
 
     assert_json(member(one, 0, "difference"), "null");
-    assert_json(member(one, 2, "difference"), "{\"against\":\"prototype\",\"mean\":0.0,\"ci95\":0.0}");
+    assert_json(member(one, 2, "difference"),
+                "{\"against\":\"prototype\",\"mean\":0.0,\"ci95\":0.0}");
     ck_assert_double_eq_tol(json_real_value(json_object_get(member(one, 1, "difference"), "mean")),
                             figure(one, 1, "accuracy") - figure(one, 0, "accuracy"), 1e-12);
     ck_assert_uint_eq(json_array_size(member(one, 1, "accuracies")), 50);
@@ -145,7 +150,8 @@ START_TEST(methods_meet_the_same_episodes_on_any_number_of_threads) {
 }
 END_TEST
 
-START_TEST(noise_scores_chance_even_in_bursts) {
+START_TEST(noise_scores_chance_even_in_bursts)
+{
     fewshot_prototypes *data = _i % 3 == 2 ? clusters(4, 120, 1000, 3) : bursts_of_noise(_i % 3);
     json_t *report = evaluated(data, "nearest", _i / 3 ? "ways=4 shots=15 episodes=50" : "");
     ck_assert_double_eq_tol(figure(report, 0, "accuracy"), 0.25, 0.1);
@@ -155,7 +161,8 @@ START_TEST(noise_scores_chance_even_in_bursts) {
 }
 END_TEST
 
-START_TEST(impossible_requests_name_what_is_lacking) {
+START_TEST(impossible_requests_name_what_is_lacking)
+{
     fewshot_prototypes *data = clusters(3, 4, 1, 1), *single = clusters(3, 1, 1, 1);
     fewshot_prototypes *burst = clusters(1, 4, 0, 1);
     char *text;
@@ -179,12 +186,13 @@ END_TEST
 
 /* ---- Cross-validation and test sets ---- */
 
-START_TEST(cross_validation_finds_the_mislabelled_example) {
+START_TEST(cross_validation_finds_the_mislabelled_example)
+{
     points *all = points_new(4, 10, 0.6f, 1);
     all->labels[5] = "2";
     fewshot_prototypes *data = set_of(all, 0, all->count);
-    assert_ok(fewshot_prototypes_add(data, (float[WIDTH]){9}, 1, WIDTH, (const char *[]){"1b"}, NULL,
-                                     NULL));
+    assert_ok(fewshot_prototypes_add(data, (float[WIDTH]){9}, 1, WIDTH, (const char *[]){"1b"},
+                                     NULL, NULL));
     json_t *report = evaluated(data, "prototype,ridge", "");
     assert_json(member(report, 0, "untested"), "[\"1b\"]");
     assert_json(member(report, 0, "confusion"), "[[0,0,10],[1,1,9],[3,1,1],[3,3,10],[4,4,10]]");
@@ -204,7 +212,8 @@ START_TEST(cross_validation_finds_the_mislabelled_example) {
 }
 END_TEST
 
-START_TEST(a_test_set_is_matched_by_label) {
+START_TEST(a_test_set_is_matched_by_label)
+{
     fewshot_prototypes *support = clusters(4, 6, 0.4f, 1), *test = clusters(5, 10, 0.4f, 2);
     assert_ok(fewshot_prototypes_remove_class(support, "1"));
     assert_ok(fewshot_prototypes_remove_class(test, "0"));

@@ -143,7 +143,8 @@ static fewshot_status new_finetuner(void) {
 }
 
 static fewshot_status fit(void) {
-    return fewshot_finetuner_fit(given.finetuner, given.set, *some->rows, 2, NULL, &made.classifier);
+    return fewshot_finetuner_fit(given.finetuner, given.set, *some->rows, 2, NULL,
+                                 &made.classifier);
 }
 
 static fewshot_status fit_images(void) {
@@ -204,7 +205,8 @@ static fewshot_status list_options(void) {
     return fewshot_options_list(&made.json);
 }
 
-#define JOB(act, needs, settings) {#act " " settings, act, needs, settings}
+#define JOB(act, needs, settings)                                                                  \
+    { #act " " settings, act, needs, settings }
 
 static const struct job {
     const char *name;
@@ -377,7 +379,8 @@ static void make_files(void) {
 
 /* ---- The tests ---- */
 
-START_TEST(every_fault_is_survived) {
+START_TEST(every_fault_is_survived)
+{
     make_files();
     job = &jobs[_i];
     const fault_job loop = {job->name, prepare, job->act, state, release};
@@ -392,7 +395,8 @@ START_TEST(every_fault_is_survived) {
 }
 END_TEST
 
-START_TEST(a_kill_at_any_step_of_a_save_leaves_the_old_file_or_the_new) {
+START_TEST(a_kill_at_any_step_of_a_save_leaves_the_old_file_or_the_new)
+{
     make_files();
     job = &(struct job){.needs = CLASSIFIER | OLD_FILE, .settings = "bundle=true"};
     prepare(FAULT_KILL);
@@ -421,7 +425,8 @@ START_TEST(a_kill_at_any_step_of_a_save_leaves_the_old_file_or_the_new) {
 }
 END_TEST
 
-START_TEST(a_hundred_thousand_predictions_hold_nothing_more_than_one) {
+START_TEST(a_hundred_thousand_predictions_hold_nothing_more_than_one)
+{
     fewshot_backbone *backbone = tiny_backbone(1);
     fewshot_classifier *classifier = fitted_on_squares(backbone, "");
     fewshot_dataset *image = squares(11, 1);

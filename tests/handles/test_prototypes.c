@@ -29,7 +29,8 @@ static void assert_contents(const fewshot_prototypes *set, const char *expected)
     ck_assert_str_eq(text, expected);
 }
 
-START_TEST(edits_keep_ids_and_the_order_of_labels) {
+START_TEST(edits_keep_ids_and_the_order_of_labels)
+{
     fewshot_prototypes *set = empty_set();
     add_one(set, 1, "10", NULL);
     add_one(set, 2, "b", NULL);
@@ -52,7 +53,8 @@ START_TEST(edits_keep_ids_and_the_order_of_labels) {
 }
 END_TEST
 
-START_TEST(a_clone_is_shared_until_either_changes) {
+START_TEST(a_clone_is_shared_until_either_changes)
+{
     fewshot_prototypes *set = empty_set(), *clone;
     add_one(set, 1, "a", NULL);
     assert_ok(fewshot_prototypes_clone(set, &clone));
@@ -66,7 +68,8 @@ START_TEST(a_clone_is_shared_until_either_changes) {
 }
 END_TEST
 
-START_TEST(arguments_may_come_from_the_set_itself) {
+START_TEST(arguments_may_come_from_the_set_itself)
+{
     fewshot_prototypes *set = empty_set();
     add_one(set, 1, "a", "first");
     const char *label = fewshot_prototypes_label(set, 0), *source;
@@ -85,7 +88,8 @@ START_TEST(arguments_may_come_from_the_set_itself) {
 }
 END_TEST
 
-START_TEST(one_bad_row_refuses_them_all) {
+START_TEST(one_bad_row_refuses_them_all)
+{
     fewshot_prototypes *set = empty_set();
     const float finite[] = {1, 2, 3, 4};
     const char *good[] = {"a", "b"};
@@ -103,7 +107,8 @@ START_TEST(one_bad_row_refuses_them_all) {
 }
 END_TEST
 
-START_TEST(classifying_is_the_softmax_of_cosines_to_the_means) {
+START_TEST(classifying_is_the_softmax_of_cosines_to_the_means)
+{
     fewshot_prototypes *set = empty_set();
     float means[4], probabilities[2];
     const float query[] = {3, 4};
@@ -120,7 +125,8 @@ START_TEST(classifying_is_the_softmax_of_cosines_to_the_means) {
 }
 END_TEST
 
-START_TEST(any_text_survives_a_file) {
+START_TEST(any_text_survives_a_file)
+{
     const char *labels[] = {"<b>x</b>", "Möwe", "a \"b\", c", "two\nlines", "고양이"};
     const char *path = scratch_path("set"), *source;
     fewshot_prototypes *set = empty_set(), *loaded;
@@ -144,7 +150,8 @@ START_TEST(any_text_survives_a_file) {
 }
 END_TEST
 
-START_TEST(identities_are_checked) {
+START_TEST(identities_are_checked)
+{
     fewshot_backbone *backbone = tiny_backbone(1), *other = tiny_backbone(2);
     const char *identity = fewshot_backbone_identity(backbone);
     fewshot_prototypes *own, *external;
@@ -173,7 +180,8 @@ START_TEST(identities_are_checked) {
 END_TEST
 
 /* However the same examples arrive, and through whatever files, they make the same set. */
-START_TEST(merging_equals_adding_and_loading_undoes_saving) {
+START_TEST(merging_equals_adding_and_loading_undoes_saving)
+{
     fs_random random = fs_random_stream(_i, 0);
     points *all = points_new(1 + fs_random_below(&random, 40), 1 + _i % 5, 1, _i);
     fewshot_prototypes *whole = set_of(all, 0, all->count), *pieces = set_of(all, 0, 0);

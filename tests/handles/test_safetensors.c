@@ -40,7 +40,8 @@ static const struct {
     {"{" ENTRY("a", "U8", "1", 0, 1) "," ENTRY("a", "U8", "1", 1, 2) "}", 2, "duplicate"},
 };
 
-START_TEST(malformed_files_are_refused_by_name) {
+START_TEST(malformed_files_are_refused_by_name)
+{
     fs_safetensors file;
     const fs_bytes bytes = file_with(malformed[_i].header, malformed[_i].size);
     assert_fails(fs_safetensors_parse(bytes, "odd.st", &file), FEWSHOT_ERROR_FORMAT,
@@ -50,7 +51,8 @@ START_TEST(malformed_files_are_refused_by_name) {
 }
 END_TEST
 
-START_TEST(scalars_empty_tensors_and_unused_types_are_legal) {
+START_TEST(scalars_empty_tensors_and_unused_types_are_legal)
+{
     fs_safetensors file;
     static const char header[] = "{" ENTRY("scalar", "I64", "", 3, 11) "," ENTRY(
         "empty", "F32", "0,5", 3, 3) "," ENTRY("nibbles", "F4", "6", 0, 3) "}  ";
@@ -68,7 +70,8 @@ START_TEST(scalars_empty_tensors_and_unused_types_are_legal) {
 }
 END_TEST
 
-START_TEST(what_is_written_is_read_back_aligned) {
+START_TEST(what_is_written_is_read_back_aligned)
+{
     const fs_named_tensor tensors[] = {
         {"bytes", fs_tensor_view(FS_U8, "abc", FS_SHAPE(3))},
         {"floats", fs_tensor_view(FS_F32, (float[]){1, 2, 3}, FS_SHAPE(1, 3))},
@@ -94,7 +97,8 @@ START_TEST(what_is_written_is_read_back_aligned) {
 }
 END_TEST
 
-START_TEST(too_many_axes_are_past_a_limit) {
+START_TEST(too_many_axes_are_past_a_limit)
+{
     fs_safetensors file;
     const fs_bytes bytes = file_with("{" ENTRY("a", "U8", "1,1,1,1,1,1,1", 0, 1) "}", 1);
     assert_fails(fs_safetensors_parse(bytes, "file", &file), FEWSHOT_ERROR_LIMIT, "7 axes");

@@ -100,11 +100,10 @@ fewshot_status fs_saved_strings(const fs_saved *saved, const char *name, size_t 
     return FEWSHOT_OK;
 }
 
-fewshot_status fs_saved_options(const fs_saved *saved, const char *key, fewshot_options *options) {
-    json_t *settings = json_object_get(saved->fields, key);
-    if (!json_is_object(settings))
-        return fs_fail(FEWSHOT_ERROR_FORMAT, "the field %s is missing", key);
-    return fs_options_from_json(options, settings);
+fewshot_status fs_saved_object(const fs_saved *saved, const char *key, json_t **object) {
+    *object = json_object_get(saved->fields, key);
+    return json_is_object(*object) ? FEWSHOT_OK
+                                   : fs_fail(FEWSHOT_ERROR_FORMAT, "the field %s is missing", key);
 }
 
 fewshot_status fs_saved_finish(fs_saved *saved, fewshot_status status) {

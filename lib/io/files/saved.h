@@ -2,7 +2,6 @@
  * version, a kind such as "classifier", and one JSON object of `fields`. */
 #pragma once
 
-#include "base/options.h"
 #include "io/files/safetensors.h"
 
 enum {
@@ -47,8 +46,8 @@ void fs_saved_tensors(const fs_saved *saved, const char *prefix, const char *con
 fewshot_status fs_saved_strings(const fs_saved *saved, const char *name, size_t least, size_t most,
                                 const char ***strings, size_t *count);
 
-/* Copies the options in a field, which are untrusted, into `options`. */
-fewshot_status fs_saved_options(const fs_saved *saved, const char *key, fewshot_options *options);
+/* Borrows a field that must be an object. */
+fewshot_status fs_saved_object(const fs_saved *saved, const char *key, json_t **object);
 
 /* Closes a file that has been read, and names it in the message if `status` is a failure. What
  * would have been a caller's mistake is, in a file, a fault of its format. */
