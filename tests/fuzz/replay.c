@@ -27,7 +27,8 @@ static int replay(const char *path, const struct stat *about, int kind) {
     return 0;
 }
 
-int main(int count, char **arguments) {
+/* Weak, so that scripts/fuzz can link libFuzzer's in its place. */
+__attribute__((weak)) int main(int count, char **arguments) {
     for (int i = 1; i < count; i++)
         if (ftw(arguments[i], replay, 16)) {
             (void)fprintf(stderr, "cannot replay %s: %s\n", arguments[i], fewshot_last_error());

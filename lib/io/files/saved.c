@@ -182,9 +182,7 @@ static fewshot_status write_draft(const fs_draft *draft, const char *kind,
     return status;
 }
 
-fewshot_status fs_draft_finish(fs_draft *draft, const char *kind, fs_destination destination) {
-    const fewshot_status status =
-        draft->status ? draft->status : write_draft(draft, kind, destination);
+void fs_draft_free(fs_draft *draft) {
     for (size_t i = 0; i < draft->count; i++) {
         free((char *)draft->tensors[i].name);
         fs_tensor_free(&draft->tensors[i].tensor);
@@ -192,5 +190,11 @@ fewshot_status fs_draft_finish(fs_draft *draft, const char *kind, fs_destination
     free(draft->tensors);
     json_decref(draft->fields);
     *draft = (fs_draft){0};
+}
+
+fewshot_status fs_draft_finish(fs_draft *draft, const char *kind, fs_destination destination) {
+    const fewshot_status status =
+        draft->status ? draft->status : write_draft(draft, kind, destination);
+    fs_draft_free(draft);
     return status;
 }

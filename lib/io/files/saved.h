@@ -81,5 +81,7 @@ void fs_draft_strings(fs_draft *draft, const char *name, const char *const *stri
 /* Adds a field and releases `value`. NULL is taken for a lack of memory. */
 void fs_draft_field(fs_draft *draft, const char *key, json_t *value);
 
+void fs_draft_free(fs_draft *draft);
+
 /* Writes the file and frees the draft. */
 fewshot_status fs_draft_finish(fs_draft *draft, const char *kind, fs_destination destination);
