@@ -223,12 +223,7 @@ static fewshot_status write_weights(const fs_model *model, const char *folder) {
         draft.status ? draft.status
                      : fs_safetensors_write(draft.tensors, draft.count, draft.fields,
                                             (fs_destination){.path = file.text});
-    for (size_t i = 0; i < draft.count; i++) {
-        free((char *)draft.tensors[i].name);
-        fs_tensor_free(&draft.tensors[i].tensor);
-    }
-    free(draft.tensors);
-    json_decref(draft.fields);
+    fs_draft_free(&draft);
     return status;
 }
 

@@ -183,7 +183,10 @@ static fewshot_status choose_pooling(fs_model *model, fs_pooling pooling) {
         return fs_fail(FEWSHOT_ERROR_ARGUMENT, "pooling=layers needs a ViT or an ImageNet ResNet");
     if (!pooling)
         pooling = model->standard ? FS_POOLING_STANDARD : model->defaults.pooling;
-    model->pooling = pooling ? pooling : layered ? FS_POOLING_LAYERS : FS_POOLING_STANDARD;
+    /* A ViT's layers gain on textures but lose more on fine-grained objects. */
+    if (!pooling)
+        pooling = family == FS_FAMILY_RESNET ? FS_POOLING_LAYERS : FS_POOLING_STANDARD;
+    model->pooling = pooling;
     return FEWSHOT_OK;
 }
 

@@ -27,8 +27,9 @@ static const resnet_names TRANSFORMERS = {
 
 static const fs_window HALVE = {.size = 2, .stride = 2};
 
-/* The third stage's share of pooling=layers. */
-static const float EARLIER_SHARE = 0.5f;
+/* pooling=layers adds the mean of the second stage, which has the textures that the last lost. */
+enum { EARLIER_STAGE = 1 };
+static const float EARLIER_SHARE = 0.3f;
 
 static fs_value conv_relu(fs_builder *builder, fs_value x, fs_conv_names names, size_t outputs,
                           size_t size, size_t stride) {
@@ -62,14 +63,14 @@ fs_value fs_build_resnet(fs_builder *builder) {
     fs_value x = conv_relu(builder, FS_INPUT, names->stem, resnet->stem_width, 7, 2), earlier = x;
     x = fs_graph_max_pool(builder->graph, x, (fs_window){.size = 3, .stride = 2, .padding = 1});
     for (size_t stage = 0; stage < FS_STAGES; stage++) {
-        if (stage == FS_STAGES - 1 && builder->pooling == FS_POOLING_LAYERS)
-            earlier = fs_build_mean(builder, x);
         for (size_t block = 0; block < resnet->depths[stage]; block++) {
             const bool strides = !block && (stage || resnet->strides_first_stage);
             fs_builder_enter(builder, builder->depth + 1, names->block, names->first_stage + stage,
                              block);
             x = residual_block(builder, x, names, resnet->widths[stage], strides ? 2 : 1);
         }
+        if (stage == EARLIER_STAGE && builder->pooling == FS_POOLING_LAYERS)
+            earlier = fs_build_mean(builder, x);
     }
     x = fs_build_mean(builder, x);
     if (builder->pooling == FS_POOLING_LAYERS)

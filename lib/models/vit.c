@@ -187,9 +187,10 @@ fs_value fs_build_vit(fs_builder *builder) {
         return pool_standard(builder, encode(builder, x, 0, blocks));
     if (builder->pooling == FS_POOLING_PATCHES)
         return final_norm(builder, mean_patch(builder, encode(builder, x, 0, blocks)));
-    const size_t tap = fs_divide_up(3 * blocks, 4);
+    /* Two thirds of the way up, patches still describe texture and colour. */
+    const size_t tap = fs_divide_up(2 * blocks, 3);
     x = encode(builder, x, 0, tap);
-    const fs_value earlier = final_norm(builder, mean_patch(builder, x));
+    const fs_value earlier = mean_patch(builder, x);
     x = pool_standard(builder, encode(builder, x, tap, blocks));
     return fs_build_blend(builder, x, earlier, 0.5f);
 }
