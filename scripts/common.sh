@@ -39,8 +39,8 @@ install_packages() {
 # install_build_packages [NAME...]: all that the library and the command need, and NAME... too.
 install_build_packages() {
     install_packages gcc libc6-dev meson ninja-build pkg-config ca-certificates check \
-        libopenblas-dev libjansson-dev zlib1g-dev \
-        libjpeg-dev libpng-dev libspng-dev libwebp-dev libgif-dev libtiff-dev libheif-dev \
+        libopenblas-dev libjansson-dev libutf8proc-dev zlib1g-dev \
+        libjpeg-dev libpng-dev libwebp-dev libgif-dev libtiff-dev libheif-dev libstb-dev \
         libcurl4-openssl-dev libminizip-dev nettle-dev "$@"
 }
 

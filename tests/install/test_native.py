@@ -159,7 +159,8 @@ def test_minimal_build_as_a_meson_subproject(root, copy_sources, run, workspace)
     run("ninja", "-C", "out")
 
     library = next(workspace.glob("out/subprojects/libfewshot/lib/libfewshot.so.0"))
-    assert set(needed_libraries(run, library)) <= {"c", "m", "z", "jansson", "blas", "openblas"}
+    needed = {"c", "m", "z", "jansson", "utf8proc", "blas", "openblas"}
+    assert set(needed_libraries(run, library)) <= needed
     check_camera("out/camera", {})
     refusal = subprocess.run(["out/classify", "photos", "model", "new.jpg"], capture_output=True)
     assert refusal.returncode == 1
