@@ -48,10 +48,9 @@ static void on_error(j_common_ptr jpeg) {
         escape(self, fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "%s", text));
     case JERR_IMAGE_TOO_BIG:
         escape(self, fs_fail(FEWSHOT_ERROR_LIMIT, "past the limit of JPEG: %s", text));
-    case JWRN_JPEG_EOF:
-    case JWRN_HIT_MARKER:
-        escape(self, fs_fail_cut_short());
     default:
+        if (jpeg->err->msg_code == JWRN_JPEG_EOF || self->jpeg.unread_marker == JPEG_EOI)
+            escape(self, fs_fail_cut_short());
         escape(self, fs_fail(FEWSHOT_ERROR_FORMAT, "%s", text));
     }
 }

@@ -1,0 +1,10 @@
+#include <stdlib.h>
+
+#include "fuzz/fuzz.h"
+#include "io/images/exif.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (fs_exif_orientation(data, size) > 8)
+        abort();
+    return 0;
+}

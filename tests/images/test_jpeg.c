@@ -1,0 +1,223 @@
+/* The kinds of JPEG that need an encoder, large ones above all. */
+#include <math.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include <jpeglib.h>
+
+#include "pictures.h"
+
+typedef struct recipe {
+    J_COLOR_SPACE space; /* JCS_UNKNOWN: the usual */
+    bool progressive, arithmetic;
+    unsigned restart_interval, orientation;
+    bool big_endian;
+    unsigned height; /* unless 0, the picture's rows repeat down to this */
+} recipe;
+
+static picture waves(size_t width, size_t height) {
+    const picture result = blank_picture(width, height);
+    for (size_t i = 0; i < 3 * width; i++) {
+        const size_t x = i / 3;
+        const int across = (int)(60 * sin((double)(x * (5 + 4 * (i % 3))) / (double)width));
+        for (size_t y = 0; y < height; y++)
+            result.rgb[3 * width * y + i] = (uint8_t)(70 + across + (int)(120 * y / height));
+    }
+    return result;
+}
+
+static void write_exif(struct jpeg_compress_struct *jpeg, recipe how) {
+    JOCTET little[] = "Exif\0\0II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0?\0\0\0";
+    JOCTET big[] = "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0?\0\0";
+    JOCTET *exif = how.big_endian ? big : little;
+    *(JOCTET *)memchr(exif, '?', sizeof big) = (JOCTET)how.orientation;
+    jpeg_write_marker(jpeg, JPEG_APP0 + 1, (const JOCTET *)"http://ns.adobe.com/xap/1.0/", 29);
+    jpeg_write_marker(jpeg, JPEG_APP0 + 1, exif, sizeof big);
+}
+
+static void write_rows(struct jpeg_compress_struct *jpeg, picture image) {
+    uint8_t *inks = fs_alloc(image.width, 4);
+    while (jpeg->next_scanline < jpeg->image_height) {
+        uint8_t *row = image.rgb + 3 * image.width * (jpeg->next_scanline % image.height);
+        /* Inverted inks, with a tenth of black. */
+        for (size_t i = 0; jpeg->in_color_space == JCS_CMYK && i < 4 * image.width; i++)
+            inks[i] = i % 4 == 3 ? 230 : (uint8_t)fs_min((size_t)row[i - i / 4] * 255 / 230, 255);
+        jpeg_write_scanlines(jpeg, jpeg->in_color_space == JCS_CMYK ? &inks : &row, 1);
+    }
+    free(inks);
+}
+
+static fs_bytes encode(picture image, recipe how) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    unsigned char *data = NULL;
+    unsigned long size = 0;
+    jpeg_create_compress(&jpeg);
+    jpeg_mem_dest(&jpeg, &data, &size);
+    const bool inks = how.space == JCS_CMYK || how.space == JCS_YCCK;
+    jpeg.image_width = (JDIMENSION)image.width;
+    jpeg.image_height = how.height ? how.height : (JDIMENSION)image.height;
+    jpeg.input_components = inks ? 4 : 3;
+    jpeg.in_color_space = inks ? JCS_CMYK : JCS_RGB;
+    jpeg_set_defaults(&jpeg);
+    if (how.space)
+        jpeg_set_colorspace(&jpeg, how.space);
+    jpeg_set_quality(&jpeg, 95, TRUE);
+    jpeg.arith_code = how.arithmetic;
+    jpeg.restart_interval = how.restart_interval;
+    if (how.progressive)
+        jpeg_simple_progression(&jpeg);
+    jpeg_start_compress(&jpeg, TRUE);
+    if (how.orientation)
+        write_exif(&jpeg, how);
+    write_rows(&jpeg, image);
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    return (fs_bytes){data, size};
+}
+
+/* How far the file comes out from the picture's own pixels. Frees the file. */
+static double error_of(fs_bytes file, picture image, size_t side) {
+    const picture got = thumbnail(dataset_of_bytes(file), side);
+    const picture expected = thumbnail(dataset_of_picture(image), side);
+    const double error = difference(got, expected);
+    free(got.rgb), free(expected.rgb), free((void *)file.data);
+    return error;
+}
+
+static const recipe KINDS[] = {
+    {0},
+    {.progressive = true},
+    {.progressive = true, .restart_interval = 7},
+    {.restart_interval = 3},
+    {.arithmetic = true},
+    {.arithmetic = true, .progressive = true},
+    {.space = JCS_RGB},
+    {.space = JCS_CMYK},
+    {.space = JCS_YCCK},
+};
+
+START_TEST(every_kind_shows_its_colours)
+{
+    const picture image = waves(90, 61);
+    ck_assert_double_lt(error_of(encode(image, KINDS[_i]), image, 90), 2);
+    free(image.rgb);
+}
+END_TEST
+
+START_TEST(every_kind_fails_when_cut_short)
+{
+    const picture image = noise_picture(40, 24);
+    const fs_bytes file = encode(image, KINDS[_i]);
+    for (size_t size = 3; size < file.size - 4; size += 7)
+        assert_fails(decoding((fs_bytes){file.data, size}), FEWSHOT_ERROR_FORMAT,
+                     "upload: damaged JPEG image: the file is cut short");
+    free(image.rgb), free((void *)file.data);
+}
+END_TEST
+
+/* Sizes that no block divides, at a half, a quarter and an eighth. */
+START_TEST(every_kind_decodes_at_reduced_scale)
+{
+    const picture image = waves(1203, 901);
+    for (size_t side = _i ? 100 : 400; side >= 100; side /= 2)
+        ck_assert_double_lt(error_of(encode(image, KINDS[_i]), image, side), 1);
+    free(image.rgb);
+}
+END_TEST
+
+START_TEST(a_large_progressive_file_fails_when_cut_in_a_skipped_scan)
+{
+    const picture rows = noise_picture(1100, 9);
+    const fs_bytes file = encode(rows, (recipe){.progressive = true, .height = 1000});
+    assert_ok(decoding(file));
+    assert_fails(decoding((fs_bytes){file.data, file.size - 100}), FEWSHOT_ERROR_FORMAT,
+                 "cut short");
+    free(rows.rgb), free((void *)file.data);
+}
+END_TEST
+
+START_TEST(a_small_file_is_never_reduced)
+{
+    const picture image = noise_picture(640, 480);
+    const fs_bytes file = encode(image, (recipe){0});
+    const picture full = thumbnail(dataset_of_bytes(file), 640);
+    ck_assert_double_eq(error_of(file, full, 28), 0);
+    free(image.rgb), free(full.rgb);
+}
+END_TEST
+
+START_TEST(every_orientation_comes_out_upright)
+{
+    const recipe how = {.orientation = 1 + (unsigned)_i % 8, .big_endian = _i / 8};
+    const picture upright = how.big_endian ? waves(1203, 901) : waves(90, 61);
+    const picture stored = stored_picture(upright, how.orientation);
+    ck_assert_double_lt(error_of(encode(stored, how), upright, 90), 2);
+    free(upright.rgb), free(stored.rgb);
+}
+END_TEST
+
+START_TEST(harmless_faults_are_forgiven)
+{
+    const picture image = waves(90, 61);
+    const fs_bytes file = encode(image, (recipe){0});
+    const picture whole = thumbnail(dataset_of_bytes(file), 90);
+    enum { JFIF_END = 20, JUNK = 9 };
+    const size_t at = _i == 0 ? file.size : JFIF_END; /* junk after the end, or between segments */
+    uint8_t *faulty = fs_calloc(file.size + JUNK, 1);
+    memcpy(faulty, file.data, at);
+    memcpy(faulty + at + JUNK, (const uint8_t *)file.data + at, file.size - at);
+    const size_t size = file.size + JUNK - (_i == 2 ? 2 : 0); /* no end marker */
+    ck_assert_double_eq(error_of((fs_bytes){faulty, size}, whole, 90), 0);
+    free(image.rgb), free(whole.rgb), free((void *)file.data);
+}
+END_TEST
+
+START_TEST(endless_scans_are_refused)
+{
+    const picture image = waves(16, 16);
+    const fs_bytes file = encode(image, (recipe){.progressive = true});
+    const uint8_t *bytes = file.data, *scan = memmem(bytes, file.size, "\xFF\xDA", 2);
+    const size_t start = (size_t)(scan - bytes);
+    const size_t size = (size_t)((uint8_t *)memmem(scan, file.size - start, "\xFF\xC4", 2) - scan);
+    uint8_t *endless = fs_alloc(start + 200 * size, 1);
+    memcpy(endless, bytes, start);
+    for (size_t i = 0; i < 200; i++)
+        memcpy(endless + start + i * size, scan, size);
+    assert_fails(decoding((fs_bytes){endless, start + 200 * size}), FEWSHOT_ERROR_LIMIT,
+                 "100 JPEG scans");
+    free(endless), free(image.rgb), free((void *)file.data);
+}
+END_TEST
+
+static long peak_kibibytes(void) {
+    struct rusage usage;
+    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_maxrss;
+}
+
+START_TEST(a_108_megapixel_photo_decodes_in_little_memory)
+{
+    const picture row = waves(12000, 1);
+    const fs_bytes file = encode(row, (recipe){.height = 9000});
+    const fs_preprocessing preprocessing = {.side = 224};
+    const long before = peak_kibibytes();
+    const picture got = preprocessed(dataset_of_bytes(file), preprocessing);
+    ck_assert_int_lt(peak_kibibytes() - before, 16 << 10);
+    const picture expected = preprocessed(dataset_of_picture(row), preprocessing);
+    ck_assert_double_lt(difference(got, expected), 1);
+    free(row.rgb), free(got.rgb), free(expected.rgb), free((void *)file.data);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, every_kind_shows_its_colours, 0, FS_COUNT(KINDS));
+    tcase_add_loop_test(tests, every_kind_fails_when_cut_short, 0, FS_COUNT(KINDS));
+    tcase_add_loop_test(tests, every_kind_decodes_at_reduced_scale, 0, FS_COUNT(KINDS));
+    tcase_add_test(tests, a_large_progressive_file_fails_when_cut_in_a_skipped_scan);
+    tcase_add_test(tests, a_small_file_is_never_reduced);
+    tcase_add_loop_test(tests, every_orientation_comes_out_upright, 0, 16);
+    tcase_add_loop_test(tests, harmless_faults_are_forgiven, 0, 3);
+    tcase_add_test(tests, endless_scans_are_refused);
+    tcase_add_test(tests, a_108_megapixel_photo_decodes_in_little_memory);
+}
