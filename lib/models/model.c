@@ -241,7 +241,7 @@ fewshot_status fs_model_settle(fs_model *model, const fewshot_options *options) 
     preprocessing->side = side;
     preprocessing->isa = (fs_isa)fs_option_int(options, FS_OPTION_ISA);
     if (!model->standard)
-        preprocessing->framing = FS_FRAMING_WHOLE;
+        preprocessing->framing = FS_FRAMING_CENTRED;
     FS_TRY(fit_positions(model));
     return measure_width(model);
 }

@@ -123,6 +123,42 @@ START_TEST(the_whole_frame_keeps_an_edge_that_a_crop_loses)
 }
 END_TEST
 
+/* A ramp along the long axis tells which column each output shows. */
+START_TEST(a_centred_frame_squashes_only_its_ends)
+{
+    const picture frame = blank_picture(256, 192);
+    for (size_t i = 0; i < 3 * frame.width * frame.height; i++)
+        frame.rgb[i] = (uint8_t)(i / 3 % frame.width);
+    const fs_preprocessing centred = {.side = 64, .framing = FS_FRAMING_CENTRED};
+    const picture got = preprocessed(dataset_of_picture(frame), centred);
+    for (size_t x = 0; x < 64; x++) {
+        const double t = ((double)x + 0.5) / 32 - 1;
+        ck_assert_double_eq_tol(got.rgb[3 * x], 127.5 + 128 * (0.75 * t + 0.25 * t * t * t), 1);
+    }
+    const picture sideways = stored_picture(frame, 5), expected = stored_picture(got, 5);
+    const picture turned = preprocessed(dataset_of_picture(sideways), centred);
+    ck_assert_double_eq(difference(turned, expected), 0);
+    free(frame.rgb), free(got.rgb), free(sideways.rgb), free(expected.rgb), free(turned.rgb);
+}
+END_TEST
+
+/* The resizer streams rows on the strength of this. */
+START_TEST(the_inputs_of_a_centred_frame_only_advance)
+{
+    const fs_preprocessing centred = {.side = (size_t)_i, .framing = FS_FRAMING_CENTRED};
+    fs_resizer resizer = {.preprocessing = &centred};
+    for (size_t height = 1; height < 5000; height += 1 + height / 4) {
+        assert_ok(fs_resizer_start(&resizer, &(fs_frame){.width = 3, .height = height}));
+        const fs_taps *taps = resizer.down.taps;
+        for (size_t i = 1; i < centred.side; i++)
+            ck_assert(taps[i].first >= taps[i - 1].first &&
+                      taps[i].count <= resizer.down.most_taps &&
+                      taps[i].first + taps[i].count >= taps[i - 1].first + taps[i - 1].count);
+    }
+    fs_resizer_release(&resizer);
+}
+END_TEST
+
 START_TEST(a_thumbnail_keeps_its_shape_and_never_grows)
 {
     static const size_t sizes[][4] = {
@@ -165,6 +201,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_pixel_format_is_composited_on_white, 0, 15);
     tcase_add_loop_test(tests, the_tensor_is_the_normalised_picture, 0, 3);
     tcase_add_test(tests, the_whole_frame_keeps_an_edge_that_a_crop_loses);
+    tcase_add_test(tests, a_centred_frame_squashes_only_its_ends);
+    tcase_add_loop_test(tests, the_inputs_of_a_centred_frame_only_advance, 2, 12);
     tcase_add_loop_test(tests, a_thumbnail_keeps_its_shape_and_never_grows, 0, 4);
     tcase_add_loop_test(tests, a_108_megapixel_picture_needs_little_memory, 0, 2);
     tcase_add_test(tests, a_warm_resizer_keeps_its_memory);

@@ -19,29 +19,32 @@ static double filter_at(fs_filter filter, double x) {
     return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
 }
 
-static double scale_of(const fs_axis *axis) {
+static double mean_scale(const fs_axis *axis) {
     return axis->extent / (double)axis->span.resized;
 }
 
-/* Shrinking widens the filter, which is what prevents aliasing. */
-static double widening_of(const fs_axis *axis) {
-    return scale_of(axis) > 1 ? scale_of(axis) : 1;
+/* Shrinking widens the filter, which is what prevents aliasing. `t` is as in fs_span. */
+static double widening_at(const fs_axis *axis, double t) {
+    const double scale = mean_scale(axis) * (1 + axis->span.bulge * (3 * t * t - 1));
+    return scale > 1 ? scale : 1;
 }
 
-static double radius_of(const fs_axis *axis) {
-    return (axis->filter == FS_FILTER_BILINEAR ? 1 : 2) * widening_of(axis);
+static double radius_at(const fs_axis *axis, double t) {
+    return (axis->filter == FS_FILTER_BILINEAR ? 1 : 2) * widening_at(axis, t);
 }
 
 static footprint footprint_of(const fs_axis *axis, size_t output) {
-    const size_t upright =
-        axis->span.offset + (axis->mirrored ? axis->span.kept - 1 - output : output);
+    const fs_span *span = &axis->span;
+    const size_t upright = span->offset + (axis->mirrored ? span->kept - 1 - output : output);
+    const double t = (double)(2 * upright + 1) / (double)span->resized - 1;
     const double origin = axis->mirrored ? (double)axis->size - axis->extent : 0;
-    const double centre = origin + ((double)upright + 0.5) * scale_of(axis);
-    if (scale_of(axis) == 1)
+    const double bend = axis->extent / 2 * span->bulge * t * (t * t - 1);
+    const double centre = origin + bend + ((double)upright + 0.5) * mean_scale(axis);
+    if (mean_scale(axis) == 1 && span->bulge == 0)
         return (footprint){upright, 1, centre, 1};
-    const double low = centre - radius_of(axis) + 0.5, high = centre + radius_of(axis) + 0.5;
+    const double low = centre - radius_at(axis, t) + 0.5, high = centre + radius_at(axis, t) + 0.5;
     const size_t first = low > 0 ? (size_t)low : 0, end = fs_min((size_t)high, axis->size);
-    return (footprint){first, end - first, centre, 1 / widening_of(axis)};
+    return (footprint){first, end - first, centre, 1 / widening_at(axis, t)};
 }
 
 static size_t first_stored(const fs_axis *axis, footprint print) {
@@ -52,7 +55,7 @@ void fs_axis_measure(fs_axis *axis) {
     const footprint last = footprint_of(axis, axis->span.kept - 1);
     axis->first = first_stored(axis, footprint_of(axis, 0));
     axis->count = first_stored(axis, last) + last.count - axis->first;
-    axis->most_taps = fs_min((size_t)(2 * radius_of(axis)) + 2, axis->count);
+    axis->most_taps = fs_min((size_t)(2 * radius_at(axis, 1)) + 2, axis->count);
 }
 
 void fs_axis_carve(fs_axis *axis, fs_layout *layout) {

@@ -1,12 +1,21 @@
 #include "io/images/preprocess.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 #include "kernels/resample.h"
 
 static fs_span centre_crop(const fs_preprocessing *preprocessing, size_t resized) {
     const size_t excess = resized - preprocessing->side;
     const bool round_up = preprocessing->crop_to_even && excess % 4 == 3;
-    return (fs_span){resized, excess / 2 + round_up, preprocessing->side};
+    return (fs_span){
+        .resized = resized, .offset = excess / 2 + round_up, .kept = preprocessing->side};
+}
+
+/* Leaves the centre of a frame up to 3:2 undistorted. Over just a few outputs, the filter would
+ * widen faster than it advances, and rows could not be streamed. */
+static double bulge_of(size_t side, size_t size, size_t shorter) {
+    return side < 8 ? 0 : fmin(1 - (double)shorter / (double)size, 1. / 3);
 }
 
 static fs_span span_of(const fs_preprocessing *preprocessing, size_t size, size_t other_size) {
@@ -18,13 +27,15 @@ static fs_span span_of(const fs_preprocessing *preprocessing, size_t size, size_
         return centre_crop(preprocessing, resized * size / shorter);
     case FS_FRAMING_SQUARE:
         return centre_crop(preprocessing, resized);
+    case FS_FRAMING_CENTRED:
+        return (fs_span){.resized = side, .kept = side, .bulge = bulge_of(side, size, shorter)};
     case FS_FRAMING_FIT:
         whole = longer <= side ? size : fs_max((size * side + longer / 2) / longer, 1);
         break;
     case FS_FRAMING_WHOLE:
         break;
     }
-    return (fs_span){whole, 0, whole};
+    return (fs_span){.resized = whole, .kept = whole};
 }
 
 void fs_frame_picture(const fs_preprocessing *preprocessing, size_t width, size_t height,

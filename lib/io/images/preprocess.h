@@ -12,6 +12,7 @@ typedef enum fs_filter { FS_FILTER_BICUBIC, FS_FILTER_BILINEAR } fs_filter;
 
 typedef enum fs_framing {
     FS_FRAMING_WHOLE,      /* squash the whole frame to `side` x `side` */
+    FS_FRAMING_CENTRED,    /* the same, but the ends of the long axis take the squashing */
     FS_FRAMING_SHORT_SIDE, /* bring the short side to `resized`, then crop the centre */
     FS_FRAMING_SQUARE,     /* squash to `resized` x `resized`, then crop the centre */
     FS_FRAMING_FIT         /* keep the shape and only shrink, to fit `side`: for thumbnails */
@@ -30,6 +31,9 @@ typedef struct fs_preprocessing {
 /* An upright picture is resized to `resized`, of which `kept` pixels from `offset` on are kept. */
 typedef struct fs_span {
     size_t resized, offset, kept;
+    /* Position t of the result, from -1 to 1, shows position (1 - bulge) t + bulge t^3 of the
+     * picture. Zero is an even resize. */
+    double bulge;
 } fs_span;
 
 void fs_frame_picture(const fs_preprocessing *preprocessing, size_t width, size_t height,

@@ -45,7 +45,7 @@ fewshot_status fs_check_image_size(size_t width, size_t height) {
 /* A decoder shrinks with a box filter. A quarter more pixels than the result has let ours remove
  * most of its aliasing. */
 static bool has_detail_to_spare(size_t size, fs_span span) {
-    return 4 * size >= 5 * span.resized;
+    return (double)size * (1 - span.bulge) >= 1.25 * (double)span.resized;
 }
 
 unsigned fs_resizer_halvings(const fs_resizer *resizer, const fs_frame *frame, unsigned most) {
