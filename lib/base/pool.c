@@ -16,6 +16,9 @@
 /* Operators follow each other within microseconds, sooner than a sleeping thread wakes. */
 static const double SPIN_SECONDS = 300e-6;
 
+/* Helping with less work than this takes longer than it saves: its data is in another's cache. */
+static const double HELP_SECONDS = 15e-6;
+
 /* A worker's seat goes IDLE -> INVITED -> WORKING -> IDLE. The caller withdraws an invitation that
  * was not taken up in time, so it never waits for a thread that the system is not running. */
 enum { IDLE, INVITED, WORKING, DISMISSED };
@@ -65,15 +68,25 @@ static void announce(seat *at, int state) {
         syscall(SYS_futex, &at->state, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-static void run_shares(size_t worker) {
-    for (size_t i = 0; i < pool.threads; i++) {
-        seat *share = &pool.seats[(worker + i) % pool.threads];
-        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
-            const size_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
-            if (index < share->end)
-                pool.task(pool.context, index, worker);
+/* Runs tasks of a share until at most `leave` are left. Returns how many it ran. */
+static size_t run_share(seat *share, size_t worker, size_t leave) {
+    size_t ran = 0;
+    while (atomic_load_explicit(&share->next, memory_order_relaxed) + leave < share->end) {
+        const size_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
+        if (index < share->end) {
+            pool.task(pool.context, index, worker);
+            ran++;
         }
     }
+    return ran;
+}
+
+static void run_shares(size_t worker) {
+    const double start = fs_now();
+    const size_t ran = run_share(&pool.seats[worker], worker, 0);
+    const size_t leave = (size_t)((double)ran * HELP_SECONDS / (fs_now() - start + 1e-9));
+    for (size_t i = 1; i < pool.threads; i++)
+        run_share(&pool.seats[(worker + i) % pool.threads], worker, leave);
 }
 
 static void *work(void *argument) {
@@ -144,7 +157,9 @@ void fs_parallel(size_t threads, size_t count, fs_task *task, void *context) {
     run_shares(0);
     for (size_t i = 1; i < threads; i++) {
         int state = INVITED;
-        if (!atomic_compare_exchange_strong(&pool.seats[i].state, &state, IDLE) && state == WORKING)
+        if (atomic_compare_exchange_strong(&pool.seats[i].state, &state, IDLE))
+            run_share(&pool.seats[i], 0, 0);
+        else if (state == WORKING)
             wait_while(&pool.seats[i], WORKING);
     }
     atomic_store(&pool.busy, false);

@@ -52,7 +52,7 @@ static size_t words_for(fs_gemm gemm, size_t depth) {
     return fs_divide_up(depth, gemm.tile->group);
 }
 
-static fs_packed lay_out(fs_gemm gemm, size_t depth, size_t columns, fs_layout *layout) {
+fs_packed fs_packed_carve(fs_gemm gemm, size_t depth, size_t columns, fs_layout *layout) {
     const size_t padded = fs_round_up(columns, gemm.tile->lanes);
     fs_packed packed = {.gemm = gemm, .depth = depth, .columns = columns};
     packed.panels = fs_carve(layout, fs_product(words_for(gemm, depth), padded), sizeof(uint32_t));
@@ -63,12 +63,12 @@ static fs_packed lay_out(fs_gemm gemm, size_t depth, size_t columns, fs_layout *
 
 size_t fs_packed_size(fs_gemm gemm, size_t depth, size_t columns) {
     fs_layout layout = {0};
-    lay_out(gemm, depth, columns, &layout);
+    fs_packed_carve(gemm, depth, columns, &layout);
     return layout.size;
 }
 
 fs_packed fs_packed_at(fs_gemm gemm, size_t depth, size_t columns, void *memory) {
-    return lay_out(gemm, depth, columns, &(fs_layout){.base = memory});
+    return fs_packed_carve(gemm, depth, columns, &(fs_layout){.base = memory});
 }
 
 /* The words between the rows of the panel that starts at `column`; only the last is narrower. */
@@ -217,6 +217,25 @@ void fs_gemm_multiply_columns(fs_rows a, const fs_packed *b, size_t first_column
             multiply_in_slices(tile, &product, stride);
         else
             tile->multiply(&product);
+    }
+}
+
+void fs_gemm_multiply_interleaved(fs_rows a, const fs_packed *first_b, size_t count,
+                                  size_t b_stride, float *out) {
+    const size_t columns = first_b->columns, b_words = b_stride / sizeof(uint32_t);
+    fs_panel_product product = {.a = a, .columns = columns, .out.stride = count * columns};
+    product.a.count /= count;
+    product.a.stride *= count;
+    product.a.quantum_stride *= count;
+    for (size_t i = 0; i < count; i++) {
+        product.a.data = a.data + i * a.stride;
+        product.a.quanta = a.quanta ? a.quanta + i * a.quantum_stride : NULL;
+        product.panel = first_b->panels + i * b_words;
+        product.upcoming = (const char *)(product.panel + b_words);
+        product.steps = first_b->steps + i * b_words;
+        product.sums = first_b->sums + i * b_words;
+        product.out.data = out + i * columns;
+        first_b->gemm.tile->multiply(&product);
     }
 }
 

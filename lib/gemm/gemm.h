@@ -44,6 +44,8 @@ size_t fs_packed_size(fs_gemm gemm, size_t depth, size_t columns);
 /* Lays a packed matrix out in fs_packed_size() bytes, aligned to a cache line. */
 fs_packed fs_packed_at(fs_gemm gemm, size_t depth, size_t columns, void *memory);
 
+fs_packed fs_packed_carve(fs_gemm gemm, size_t depth, size_t columns, fs_layout *layout);
+
 /* Packs `b` as the columns from `first_column`, a multiple of the tile's lanes. */
 void fs_gemm_pack(const fs_packed *packed, fs_matrix b, size_t first_column);
 
@@ -83,6 +85,11 @@ void fs_gemm_multiply_columns(fs_rows a, const fs_packed *b, size_t first_column
 static inline void fs_gemm_multiply(fs_rows a, const fs_packed *b, fs_output out) {
     fs_gemm_multiply_columns(a, b, 0, b->columns, out);
 }
+
+/* `count` small products in one call. Row r of A, and of the packed result, belongs to product
+ * r % count; the matrices B are one panel wide, and `b_stride` bytes apart from `first_b`. */
+void fs_gemm_multiply_interleaved(fs_rows a, const fs_packed *first_b, size_t count,
+                                  size_t b_stride, float *out);
 
 /* All of the above for a product that is computed once. */
 fewshot_status fs_matmul(fs_gemm gemm, size_t threads, fs_matrix a, fs_matrix b, fs_output out);

@@ -50,7 +50,8 @@ typedef enum fs_operator {
     FS_OP_MEAN,
     FS_OP_NORMALIZE,
     FS_OP_CONCAT,
-    FS_OP_FLATTEN
+    FS_OP_FLATTEN,
+    FS_OP_MERGE /* only the planner adds these */
 } fs_operator;
 
 enum { FS_MAX_PARTS = 3 };
@@ -76,6 +77,7 @@ typedef struct fs_node {
     fs_activation activation;
     float epsilon, length;
     size_t heads, first_row, row_count;
+    bool merged; /* its input's rows stand for different numbers of tokens */
 } fs_node;
 
 /* Its last value is its output, read as one flat vector per image. */

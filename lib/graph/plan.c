@@ -17,15 +17,14 @@ static const fs_operation *const operations[] = {
     [FS_OP_NORMALIZE] = &fs_normalize_operation,
     [FS_OP_CONCAT] = &fs_concat_operation,
     [FS_OP_FLATTEN] = &fs_elementwise_operation,
+    [FS_OP_MERGE] = &fs_merge_operation,
 };
 
 fs_precision fs_precision_available(fs_precision wanted, const fewshot_options *options) {
     const fs_number_format format = wanted == FS_PRECISION_BF16 ? FS_FORMAT_BF16 : FS_FORMAT_I8;
-    return fs_gemm_select(options, format).tile->format == FS_FORMAT_F32 ? FS_PRECISION_FP32
-                                                                         : wanted;
+    const bool only_fp32 = fs_gemm_select(options, format).tile->format == FS_FORMAT_F32;
+    return only_fp32 && wanted != FS_PRECISION_FAST ? FS_PRECISION_FP32 : wanted;
 }
-
-/* ---- Steps ---- */
 
 static bool node_trains(const fs_node *node) {
     bool trains = false;
@@ -44,8 +43,12 @@ static void make_steps(fs_plan *plan, const fs_graph *graph, fs_step common, boo
         step->has_gradient = step->trains = training && node_trains(&step->node);
         step->batch_statistics &=
             step->node.op == FS_OP_BATCH_NORM && fs_trains(step->node.parts[0].weight);
-        for (size_t k = 0; k < step->node.input_count; k++)
-            step->has_gradient |= plan->steps[step->node.inputs[k]].has_gradient;
+        for (size_t k = 0; k < step->node.input_count; k++) {
+            const fs_step *source = &plan->steps[step->node.inputs[k]];
+            step->has_gradient |= source->has_gradient;
+            step->depth = fs_max(step->depth, source->depth);
+        }
+        step->depth += step->node.op == FS_OP_CONV;
     }
 }
 
@@ -65,88 +68,6 @@ static void prepare_steps(fs_plan *plan) {
     }
 }
 
-/* ---- Frozen weights ---- */
-
-enum { MOST_PARAMETERS = 3 * (2 * FS_MAX_PARTS + 2) };
-
-static size_t list_parameters(const fs_step *step, const fs_parameter *list[MOST_PARAMETERS]) {
-    const fs_node *nodes[] = {&step->before, &step->node, &step->after};
-    size_t count = 0;
-    for (size_t n = 0; n < FS_COUNT(nodes); n++) {
-        const fs_node *node = nodes[n];
-        for (size_t i = 0; i <= node->part_count; i++) {
-            const fs_affine pair =
-                i < node->part_count ? node->parts[i] : (fs_affine){node->mean, node->variance};
-            if (pair.weight)
-                list[count++] = pair.weight;
-            if (pair.bias)
-                list[count++] = pair.bias;
-        }
-    }
-    return count;
-}
-
-static fewshot_status check_finite(const fs_parameter *parameter) {
-    float values[256];
-    const size_t total = fs_tensor_count(&parameter->tensor);
-    for (size_t first = 0; first < total; first += FS_COUNT(values)) {
-        const size_t count = fs_min(FS_COUNT(values), total - first);
-        fs_tensor_read(&parameter->tensor, first, count, values);
-        const size_t at = fs_find_non_finite(values, count);
-        if (at != FEWSHOT_NONE)
-            return fs_fail(FEWSHOT_ERROR_NUMERIC, "%s holds NaN or infinity at element %zu",
-                           parameter->name, first + at);
-    }
-    return FEWSHOT_OK;
-}
-
-static fewshot_status load_step(const fs_step *step, void *constants, fs_workers workers) {
-    atomic_bool non_finite = false;
-    step->operation->load(&(fs_frame){.step = step,
-                                      .kernels = FS_KERNELS_AT(fs_row_kernels, step->gemm.isa),
-                                      .workers = workers,
-                                      .constants = constants,
-                                      .non_finite = &non_finite});
-    const fs_parameter *parameters[MOST_PARAMETERS];
-    const size_t count = list_parameters(step, parameters);
-    for (size_t i = 0; i < count; i++) {
-        if (non_finite)
-            FS_TRY(check_finite(parameters[i]));
-        fs_tensor_drop_pages(&parameters[i]->tensor, 0, fs_tensor_count(&parameters[i]->tensor));
-    }
-    return FEWSHOT_OK;
-}
-
-/* Returns the scratch that loading takes. */
-static size_t carve_constants(fs_plan *plan, fs_layout *layout) {
-    size_t scratch_size = 0;
-    for (size_t i = 0; i < plan->step_count; i++) {
-        const fs_step *step = &plan->steps[i];
-        if (step->constants_size && !step->trains) {
-            plan->constants[i] = fs_carve(layout, step->constants_size, 1);
-            scratch_size = fs_max(scratch_size, step->load_scratch_size);
-        }
-    }
-    return fs_round_up(scratch_size, FS_CACHE_LINE);
-}
-
-static fewshot_status load_frozen(fs_plan *plan, size_t threads) {
-    fs_layout layout = {0};
-    fs_workers workers = {.count = threads, .scratch_size = carve_constants(plan, &layout)};
-    FS_TRY(fs_layout_allocate(&layout));
-    plan->frozen = layout.base;
-    carve_constants(plan, &layout);
-    workers.scratch = fs_alloc(threads, workers.scratch_size);
-    fewshot_status status = workers.scratch ? FEWSHOT_OK : FEWSHOT_ERROR_MEMORY;
-    for (size_t i = 0; !status && i < plan->step_count; i++)
-        if (plan->constants[i])
-            status = load_step(&plan->steps[i], plan->constants[i], workers);
-    free(workers.scratch);
-    return status;
-}
-
-/* ---- Plans ---- */
-
 static fewshot_status build(fs_plan *plan, const fs_graph *graph, fs_step common, bool training,
                             size_t threads) {
     plan->steps = fs_calloc(graph->count, sizeof *plan->steps);
@@ -158,7 +79,7 @@ static fewshot_status build(fs_plan *plan, const fs_graph *graph, fs_step common
     prepare_steps(plan);
     FS_TRY(fs_plan_schedule(plan));
     FS_TRY(fs_plan_place(plan));
-    return load_frozen(plan, threads);
+    return fs_plan_load(plan, threads);
 }
 
 static fewshot_status make_plan(const fs_graph *graph, fs_training settings, bool training,
@@ -183,8 +104,14 @@ static fewshot_status make_plan(const fs_graph *graph, fs_training settings, boo
 
 fewshot_status fs_plan_inference(const fs_graph *graph, fs_precision precision,
                                  const fewshot_options *options, fs_plan **plan) {
-    return make_plan(graph, (fs_training){.batch = 1, .precision = precision}, false, options,
-                     plan);
+    const fs_training one_image = {.batch = 1, .precision = precision};
+    if (precision != FS_PRECISION_FAST || graph->status)
+        return make_plan(graph, one_image, false, options, plan);
+    fs_graph merging;
+    fs_graph_with_merges(graph, &merging);
+    const fewshot_status status = make_plan(&merging, one_image, false, options, plan);
+    fs_graph_free(&merging);
+    return status;
 }
 
 fewshot_status fs_plan_training(const fs_graph *graph, fs_training training,

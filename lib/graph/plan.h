@@ -17,7 +17,8 @@ typedef enum fs_precision {
     FS_PRECISION_FAST
 } fs_precision;
 
-/* `wanted`, which is not AUTO, or fp32 if the options `gemm` and `isa` leave nothing faster. */
+/* `wanted`, which is not AUTO, or fp32 if the options `gemm` and `isa` leave nothing faster. FAST
+ * merges tokens at any arithmetic, so it always stays. */
 fs_precision fs_precision_available(fs_precision wanted, const fewshot_options *options);
 
 typedef struct fs_plan fs_plan;

@@ -42,11 +42,14 @@ struct fs_plan {
     size_t call_count, forward_call_count;
     fs_buffer *buffers;
     size_t buffer_count;
-    fs_buffer_id input, order, output, output_gradient;
+    fs_buffer_id input, order, token_weights, output, output_gradient;
     size_t arena_size, scratch_size;
 
     _Atomic(fs_run *) idle_runs[FS_MAX_THREADS];
 };
+
+/* Copies a graph, making a transformer merge similar tokens between its blocks. */
+void fs_graph_with_merges(const fs_graph *graph, fs_graph *copy);
 
 /* Fuses neighbouring steps and drops those that nothing reads. With a batch of 1 and nothing to
  * train, also drops the rows that nothing reads. */
@@ -57,3 +60,9 @@ fewshot_status fs_plan_schedule(fs_plan *plan);
 
 /* Gives each buffer its offset, sharing memory among those that are never needed together. */
 fewshot_status fs_plan_place(fs_plan *plan);
+
+/* Fills the constants of the steps that do not train. */
+fewshot_status fs_plan_load(fs_plan *plan, size_t threads);
+
+/* Without a run, the frame has no buffers or workers. */
+fs_frame fs_call_frame(const fs_plan *plan, fs_run *run, const fs_call *call);

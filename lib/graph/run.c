@@ -46,7 +46,7 @@ void fs_run_release(fs_run *run) {
 }
 
 static void *buffer(fs_run *run, fs_buffer_id id) {
-    return id ? (char *)(run + 1) + run->plan->buffers[id].offset : NULL;
+    return run && id ? (char *)(run + 1) + run->plan->buffers[id].offset : NULL;
 }
 
 float *fs_run_input(fs_run *run) {
@@ -57,14 +57,18 @@ uint32_t *fs_run_order(fs_run *run) {
     return buffer(run, run->plan->order);
 }
 
-static void run_call(fs_run *run, const fs_call *call) {
-    const fs_plan *plan = run->plan;
+static fs_workers workers_of(fs_run *run) {
+    return (fs_workers){run->threads, (char *)(run + 1) + run->plan->arena_size,
+                        run->plan->scratch_size};
+}
+
+fs_frame fs_call_frame(const fs_plan *plan, fs_run *run, const fs_call *call) {
     const fs_step *step = &plan->steps[call->step];
     const fs_buffer_id *ids = call->buffers;
-    call->pass(&(fs_frame){
+    return (fs_frame){
         .step = step,
         .kernels = FS_KERNELS_AT(fs_row_kernels, step->gemm.isa),
-        .workers = {run->threads, (char *)(run + 1) + plan->arena_size, plan->scratch_size},
+        .workers = run ? workers_of(run) : (fs_workers){0},
         .x = buffer(run, ids[FS_SLOT_X]),
         .other = buffer(run, ids[FS_SLOT_OTHER]),
         .y = buffer(run, ids[FS_SLOT_Y]),
@@ -75,8 +79,14 @@ static void run_call(fs_run *run, const fs_call *call) {
         .constants =
             step->trains ? buffer(run, ids[FS_SLOT_CONSTANTS]) : plan->constants[call->step],
         .work = buffer(run, ids[FS_SLOT_WORK]),
-        .order = fs_run_order(run),
-    });
+        .order = buffer(run, plan->order),
+        .token_weights = buffer(run, plan->token_weights),
+    };
+}
+
+static void run_call(fs_run *run, const fs_call *call) {
+    const fs_frame frame = fs_call_frame(run->plan, run, call);
+    call->pass(&frame);
 }
 
 const float *fs_run_forward(fs_run *run) {

@@ -38,7 +38,7 @@ static void add_call(fs_plan *plan, fs_call call) {
 }
 
 static bool has_residual(const fs_node *node) {
-    return node->input_count == 2 && node->op != FS_OP_CONCAT;
+    return node->input_count == 2 && node->op != FS_OP_CONCAT && node->op != FS_OP_MERGE;
 }
 
 /* Adding to a residual where it lies halves the memory that the step touches. */
@@ -130,18 +130,22 @@ static void schedule_backward(fs_plan *plan, step_buffers *of, size_t i) {
 
 static void schedule(fs_plan *plan, step_buffers *of) {
     const size_t last = plan->step_count - 1;
-    size_t ordered_rows = 0;
+    size_t ordered_rows = 0, merged_rows = 0;
     for (size_t i = 0; i <= last; i++) {
         const fs_step *step = &plan->steps[i];
         for (size_t k = 0; step->used && k < step->node.input_count; k++)
             of[step->node.inputs[k]].last_reader = i;
+        if (step->node.op == FS_OP_MERGE)
+            merged_rows = fs_max(merged_rows, fs_shape_rows(step->input));
         if (step->node.op == FS_OP_SELECT)
             ordered_rows = step->batch * fs_shape_rows(step->input);
     }
     plan->buffer_count = 1;
     plan->input = of[FS_INPUT].result = new_activations(plan, FS_INPUT);
     plan->order = new_buffer(plan, ordered_rows * sizeof(uint32_t));
+    plan->token_weights = new_buffer(plan, merged_rows * sizeof(float));
     keep(plan, plan->input);
+    keep(plan, plan->token_weights);
     keep(plan, plan->order);
     for (size_t i = 1; i <= last; i++)
         if (plan->steps[i].used)
@@ -157,6 +161,7 @@ static void schedule(fs_plan *plan, step_buffers *of) {
         if (of[i].terms[0])
             schedule_backward(plan, of, i);
     keep(plan, plan->order);
+    keep(plan, plan->token_weights);
 }
 
 fewshot_status fs_plan_schedule(fs_plan *plan) {

@@ -20,6 +20,7 @@ typedef struct fs_step {
     bool has_gradient;    /* anything up to here trains */
     bool batch_statistics;
     size_t batch;
+    size_t depth; /* the most convolutions between the input and its result */
     fs_shape input;
     fs_precision precision;
     fs_gemm gemm; /* at fp32 */
@@ -28,6 +29,7 @@ typedef struct fs_step {
     /* Set by the operation's `prepare`, in bytes. Scratch is for each worker. */
     size_t constants_size, load_scratch_size, scratch_size, work_size, backward_work_size;
     bool backward_reads_x, backward_reads_y;
+    bool wants_probe; /* `load` needs x and work, as they are when the network is shown noise */
 } fs_step;
 
 typedef struct fs_workers {
@@ -48,6 +50,7 @@ typedef struct fs_frame {
     void *constants;    /* the step's parameters, as `load` left them */
     void *work;         /* shared by the workers, for this call only */
     const uint32_t *order;
+    float *token_weights;    /* since the last merge: how many tokens each row stands for */
     atomic_bool *non_finite; /* raised by `load`, unless NULL */
 } fs_frame;
 
@@ -63,7 +66,8 @@ typedef struct fs_operation {
 
 extern const fs_operation fs_conv_operation, fs_affine_operation, fs_elementwise_operation,
     fs_layer_norm_operation, fs_max_pool_operation, fs_attention_operation, fs_rearrange_operation,
-    fs_offset_operation, fs_mean_operation, fs_normalize_operation, fs_concat_operation;
+    fs_offset_operation, fs_mean_operation, fs_normalize_operation, fs_concat_operation,
+    fs_merge_operation;
 
 /* dx = (dy + more_dy) * (the slope of the step's activation at x). `more_dy` and x may be NULL. */
 fs_pass fs_gather_gradient;

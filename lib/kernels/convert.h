@@ -35,31 +35,55 @@ INLINE lane_bounds measure_row(const float *x, size_t count) {
                          even.squares + odd.squares};
 }
 
-INLINE fs_bounds measure_rows(fs_matrix a) {
-    vf lowest = {0}, highest = {0};
-    float squares = 0;
-    for (size_t row = 0; IS_INTEGER && row < a.rows; row++) {
-        const lane_bounds bounds = measure_row(a.data + row * a.stride, a.columns);
-        lowest = vf_min(lowest, bounds.lowest);
-        highest = vf_max(highest, bounds.highest);
-        const float row_squares = vf_sum_lanes(bounds.squares);
-        squares = squares > row_squares ? squares : row_squares;
+/* Lane i of the result bounds row i, of at most LANES. */
+INLINE lane_bounds measure_rows(fs_matrix a) {
+    vf negated_lowest[LANES], highest[LANES], squares[LANES];
+    for (size_t row = 0; row < LANES; row++) {
+        const lane_bounds bounds =
+            row < a.rows ? measure_row(a.data + row * a.stride, a.columns) : (lane_bounds){0};
+        negated_lowest[row] = -bounds.lowest;
+        highest[row] = bounds.highest;
+        squares[row] = bounds.squares;
     }
     if (IS_I8)
-        return (fs_bounds){.lowest = -vf_max_lane(-lowest), .highest = vf_max_lane(highest)};
-    return (fs_bounds){.squares = squares};
+        return (lane_bounds){.lowest = -vf_fold(negated_lowest, true),
+                             .highest = vf_fold(highest, true)};
+    return (lane_bounds){.squares = vf_fold(squares, false)};
 }
 
 static fs_bounds measure(fs_matrix a) {
-    return measure_rows(a);
+    lane_bounds all = {0};
+    for (size_t row = 0; IS_INTEGER && row < a.rows; row += LANES) {
+        const lane_bounds some = measure_rows(fs_row_range(a, row, a.rows - row));
+        all = (lane_bounds){vf_min(all.lowest, some.lowest), vf_max(all.highest, some.highest),
+                            vf_max(all.squares, some.squares)};
+    }
+    return (fs_bounds){-vf_max_lane(-all.lowest), vf_max_lane(all.highest),
+                       vf_max_lane(all.squares)};
 }
 
-static inline fs_quantum quantum_for(fs_bounds bounds) {
-    if (!IS_I8)
-        return (fs_quantum){.step = sqrtf(bounds.squares) * (1 / I16_LENGTH) + SMALLEST_STEP};
-    /* Zero is one of the levels, since it pads images and is most of what a ReLU gives. */
-    const float step = (bounds.highest - bounds.lowest) * (1.0f / 255) + SMALLEST_STEP;
-    return (fs_quantum){step, (rintf(bounds.lowest / step) - LOWEST_BYTE) * step};
+/* integer = value * scale + shift, and value = integer * step + offset. */
+typedef struct lane_quanta {
+    vf step, offset, scale, shift;
+} lane_quanta;
+
+INLINE lane_quanta quanta_for(lane_bounds bounds) {
+    lane_quanta q = {0};
+    q.step = (IS_I8 ? (bounds.highest - bounds.lowest) * (1.0f / 255)
+                    : vf_sqrt(bounds.squares) * (1 / I16_LENGTH)) +
+             SMALLEST_STEP;
+    q.scale = 1 / q.step;
+    if (IS_I8) { /* zero is one of the levels: it pads images, and is most of what a ReLU gives */
+        q.shift = LOWEST_BYTE - vi_to_float(vf_round(bounds.lowest * q.scale));
+        q.offset = -q.shift * q.step;
+    }
+    return q;
+}
+
+static fs_quantum quantum_for(fs_bounds bounds) {
+    const lane_quanta q = quanta_for(
+        (lane_bounds){vf_set(bounds.lowest), vf_set(bounds.highest), vf_set(bounds.squares)});
+    return (fs_quantum){q.step[0], q.offset[0]};
 }
 
 /* One vector of words from the next values of a row that has `left` to go. */
@@ -73,33 +97,41 @@ INLINE vf convert_some(const float *x, size_t left, vf scale, vf shift) {
     return narrow(v);
 }
 
-INLINE void convert_row(const float *x, size_t count, fs_quantum quantum, char *out, bool exact) {
-    enum { VALUES = GROUP * LANES, VALUE_SIZE = 4 / GROUP };
-    const vf scale = vf_set(1 / quantum.step), shift = scale * -quantum.offset;
+enum { VECTOR_VALUES = GROUP * LANES };
+
+/* With `exact`, writes nothing past the last value; otherwise whole vectors. */
+INLINE void convert_row(const float *x, size_t count, float scale, float shift, char *out,
+                        bool exact) {
     size_t i = 0;
-    for (; i + VALUES <= count; i += VALUES, out += sizeof(vf))
-        vf_store(out, convert_some(x + i, x ? VALUES : 0, scale, shift));
+    for (; i + VECTOR_VALUES <= count; i += VECTOR_VALUES, out += sizeof(vf))
+        vf_store(out, convert_some(x + i, VECTOR_VALUES, vf_set(scale), vf_set(shift)));
     if (i < count) {
-        const vf words = convert_some(x + i, x ? count - i : 0, scale, shift);
-        memcpy(out, &words, exact ? (count - i) * VALUE_SIZE : sizeof words);
+        const vf words = convert_some(x + i, count - i, vf_set(scale), vf_set(shift));
+        memcpy(out, &words, exact ? (count - i) * (4 / GROUP) : sizeof words);
     }
 }
 
 static void convert(const float *values, size_t count, fs_quantum quantum, void *converted) {
-    convert_row(values, count, quantum, converted, true);
+    const float scale = 1 / quantum.step, shift = IS_I8 ? rintf(-quantum.offset * scale) : 0;
+    if (values)
+        convert_row(values, count, scale, shift, converted, true);
+    else
+        memset(converted, IS_I8 && fabsf(shift) < 256 ? (int)shift : 0, count * (4 / GROUP));
 }
 
 static void convert_rows(fs_matrix a, void *words, size_t stride, fs_quantum *quanta) {
-    /* Measuring several rows first hides the latency of their reductions and divisions. */
-    enum { TOGETHER = 4 };
-    for (size_t first = 0; first < a.rows; first += TOGETHER) {
-        const size_t end = first + TOGETHER < a.rows ? first + TOGETHER : a.rows;
-        for (size_t row = first; IS_INTEGER && row < end; row++)
-            quanta[row] = quantum_for(measure_rows(fs_row_range(a, row, 1)));
-        for (size_t row = first; row < end; row++)
-            convert_row(a.data + row * a.stride, a.columns,
-                        IS_INTEGER ? quanta[row] : (fs_quantum){1, 0}, (char *)words + row * stride,
-                        false);
+    /* Rows are measured a lane each, or as many as stay in the first-level cache. */
+    const size_t together = a.columns * LANES <= 6144 ? LANES : 4;
+    for (size_t first = 0; first < a.rows; first += together) {
+        const fs_matrix some =
+            fs_row_range(a, first, together < a.rows - first ? together : a.rows - first);
+        const lane_quanta q = IS_INTEGER ? quanta_for(measure_rows(some)) : (lane_quanta){0};
+        for (size_t i = 0; i < some.rows; i++) {
+            if (IS_INTEGER)
+                quanta[first + i] = (fs_quantum){q.step[i], q.offset[i]};
+            convert_row(some.data + i * a.stride, a.columns, q.scale[i], q.shift[i],
+                        (char *)words + (first + i) * stride, false);
+        }
     }
 }
 
@@ -135,9 +167,21 @@ static vf column_steps(fs_matrix b) {
             squares += vf_fma(rows[i], rows[i], rows[i + 1] * rows[i + 1]);
         }
     }
-    for (int lane = 0; IS_I16 && lane < LANES; lane++)
-        largest[lane] = sqrtf(squares[lane]);
-    return largest * (IS_I16 ? 1 / I16_LENGTH : 1.0f / 127) + SMALLEST_STEP;
+    return IS_I16 ? vf_sqrt(squares) * (1 / I16_LENGTH) + SMALLEST_STEP
+                  : largest * (1.0f / 127) + SMALLEST_STEP;
+}
+
+static void rounding_drift(fs_matrix b, const float *row, float *drift) {
+    const vf step = column_steps(b), scale = 1 / step;
+    vf rows[LANES], sum = {0};
+    for (size_t first = 0; IS_INTEGER && first < b.rows; first += LANES) {
+        load_rows(b, first, rows);
+        for (size_t i = 0; i < LANES && first + i < b.rows; i++) {
+            const vf exact = rows[i] * scale;
+            sum += (vi_to_float(vf_round(exact)) - exact) * row[first + i];
+        }
+    }
+    vf_store_some(drift, sum * step, b.columns);
 }
 
 static void pack(fs_matrix b, uint32_t *panel, size_t stride, float *steps, float *sums) {

@@ -5,7 +5,7 @@ tile = files('tile.c')
 builds = {'portable': [vectors, []], 'portable_f32': [tile, []]}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-DKERNELS_AVX2', '-mavx2', '-mfma']
-  avx512 = ['-DKERNELS_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma']
+  avx512 = ['-DKERNELS_AVX512', '-mprfchw',  '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mfma']
   builds += {
     'avx2': [vectors, avx2],
     'avx2_f32': [tile, avx2],

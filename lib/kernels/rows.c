@@ -33,6 +33,18 @@ static void activate_backward(fs_activation activation, const float *x, const fl
     }
 }
 
+static float dot(const float *a, const float *b, size_t count) {
+    vf sum = {0};
+    for (size_t i = 0; i < count; i += LANES)
+        sum = vf_fma(vf_load_some(a + i, count - i), vf_load_some(b + i, count - i), sum);
+    return vf_sum_lanes(sum);
+}
+
+static void add_multiple(float *y, float factor, const float *x, size_t count) {
+    for (size_t i = 0; i < count; i += LANES)
+        add_to(y + i, vf_load_some(x + i, count - i) * factor, count - i);
+}
+
 static void sum_columns(const float *a, const float *centre, const float *b, const float *b_centre,
                         size_t rows, size_t width, float *sums, float *products) {
     /* A few rows at a time: few enough to stream from memory, enough to add up in registers. */
@@ -142,6 +154,16 @@ INLINE float row_highest(const float *x, size_t width) {
     return vf_max_lane(vf_max(even, odd));
 }
 
+static size_t find_highest(const float *x, size_t count) {
+    const float highest = row_highest(x, count);
+    size_t i = 0;
+    while (i + LANES < count && vf_max_lane(vf_load(x + i)) < highest)
+        i += LANES;
+    while (i + 1 < count && x[i] < highest)
+        i++;
+    return i;
+}
+
 INLINE float exponentiate_row(float *x, size_t width, vf gain, vf shift, bool rough) {
     static const float c[] = {5.5009022e-2f, 0.24221131f, 0.69328296f, 1};
     vf sum = {0};
@@ -248,11 +270,14 @@ static void copy_matrix(fs_matrix m, float *out, size_t stride) {
 const fs_row_kernels KERNELS(fs_row_kernels) = {
     .mix = mix,
     .activate_backward = activate_backward,
+    .dot = dot,
+    .add_multiple = add_multiple,
     .sum_columns = sum_columns,
     .layer_norm = layer_norm,
     .layer_norm_backward = layer_norm_backward,
     .exponentiate = exponentiate,
     .softmax_backward = softmax_backward,
+    .find_highest = find_highest,
     .scale_rows = scale_rows,
     .max_pool = max_pool,
     .max_pool_backward = max_pool_backward,

@@ -29,6 +29,11 @@ typedef struct fs_row_kernels {
     void (*activate_backward)(fs_activation activation, const float *x, const float *dy,
                               const float *more_dy, float *dx, size_t count);
 
+    float (*dot)(const float *a, const float *b, size_t count);
+
+    /* y += factor * x */
+    void (*add_multiple)(float *y, float factor, const float *x, size_t count);
+
     /* Adds to each column's `sums` the sum of a - centre, and to its `products` that of
      * (a - centre) * (b - b_centre). The centres may be NULL, and so may `b` with `products`. */
     void (*sum_columns)(const float *a, const float *centre, const float *b, const float *b_centre,
@@ -52,6 +57,9 @@ typedef struct fs_row_kernels {
      * by the scores. */
     void (*softmax_backward)(float *exponentials, const float *reciprocals, float *gradient,
                              size_t rows, size_t width, size_t stride, float gain);
+
+    /* The index of the first of the highest values. */
+    size_t (*find_highest)(const float *x, size_t count);
 
     /* Multiplies each row of y by its own factor. */
     void (*scale_rows)(float *y, const float *factors, size_t rows, size_t width, size_t stride);

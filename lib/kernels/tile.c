@@ -9,6 +9,11 @@
     for (int i = 0; (i) < (most); (i)++)                                                           \
         if ((i) < (count))
 
+enum {
+    PANEL_ROW_SIZE = TILE_VECTORS * sizeof(vf),
+    FETCHES_PER_WORD = PANEL_ROW_SIZE > 128 ? 2 : 1
+};
+
 typedef vsum tile_sums[TILE_ROWS][TILE_VECTORS];
 
 /* A tile's rows, and how far the fetching of the next panel has come. */
@@ -46,8 +51,9 @@ INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sum
             FOR_EACH (v, vectors, TILE_VECTORS)
                 sums[r][v] = multiply_add(sums[r][v], word, b[v]);
         }
-        __builtin_prefetch((const void *)upcoming, 0, 2); // NOLINT(performance-no-int-to-ptr)
-        upcoming += upcoming_step;
+        UNROLL
+        for (int i = 0; i < FETCHES_PER_WORD; i++, upcoming += upcoming_step)
+            __builtin_prefetch((const void *)upcoming, 0, 2); // NOLINT(performance-no-int-to-ptr)
         panel += (size_t)vectors * LANES;
         byte += sizeof *panel;
         if (__builtin_expect(byte == run_end, 0)) {
@@ -159,15 +165,29 @@ static void activate_tile(const fs_panel_product *p, size_t row, size_t rows) {
         activate_tile_by(p->out, row, rows, p->columns, p->out.activation);
 }
 
+/* Stores retire in order, so one that misses the cache holds up the next tile unless its line was
+ * asked for in time. */
+static void fetch_output(const fs_panel_product *p, size_t row, size_t rows) {
+    for (size_t at = row * p->out.stride; rows--; at += p->out.stride) {
+        UNROLL
+        for (size_t i = 0; i < PANEL_ROW_SIZE / sizeof(float); i += 64 / sizeof(float)) {
+            __builtin_prefetch(p->out.data + at + i, 1);
+            if (p->out.residual)
+                __builtin_prefetch(p->out.residual + at + i);
+        }
+    }
+}
+
 static void multiply(const fs_panel_product *p) {
     /* Tiles are as even as can be, since a very short one would wait for its own sums. */
     const size_t tiles = (p->a.count + TILE_ROWS - 1) / TILE_ROWS;
     const size_t short_rows = p->a.count / tiles, tall_tiles = p->a.count % tiles;
-    /* The fetch is spread over the whole panel, at no more than one cache line for each word. */
-    const size_t step = ((size_t)TILE_VECTORS * sizeof(vf) + tiles - 1) / tiles;
+    /* The fetches are spread over the whole panel, and skip no cache line. */
+    const size_t step = (PANEL_ROW_SIZE / FETCHES_PER_WORD + tiles - 1) / tiles;
     tile_cursor at = {0, (uintptr_t)p->upcoming, step < 64 ? step : 64};
     for (size_t index = 0; index < tiles; index++) {
         const size_t rows = short_rows + (index < tall_tiles);
+        fetch_output(p, at.row, rows);
         any_tile(p, &at, rows);
         if (p->out.activation > FS_RELU)
             activate_tile(p, at.row, rows);
@@ -183,6 +203,7 @@ const fs_tile_kernels KERNELS(fs_tile) = {
     .columns = (size_t)TILE_VECTORS * LANES,
     .multiply = multiply,
     .pack = pack,
+    .rounding_drift = rounding_drift,
     .convert_rows = convert_rows,
     .measure = measure,
     .quantum = quantum_for,

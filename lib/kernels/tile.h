@@ -86,6 +86,9 @@ typedef struct fs_tile_kernels {
     /* Packs at most `lanes` columns of B into a panel whose rows are `stride` words apart. */
     void (*pack)(fs_matrix b, uint32_t *panel, size_t stride, float *steps, float *sums);
 
+    /* What packing at most `lanes` columns as integers adds to their products with `row`. */
+    void (*rounding_drift)(fs_matrix b, const float *row, float *drift);
+
     /* Converts rows of A, which is not transposed, each with a quantum of its own, into rows
      * `stride` bytes apart, a multiple of the cache line. */
     void (*convert_rows)(fs_matrix a, void *words, size_t stride, fs_quantum *quanta);

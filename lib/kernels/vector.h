@@ -6,7 +6,7 @@
  *   vf_max, vf_min                     lane by lane; a NaN in the second argument is kept
  *   vf_reciprocal, vf_round            1 / v, and the nearest integers
  *   vf_sum_lanes, vf_max_lane          across the lanes
- *   vf_transpose                       of LANES vectors, in place
+ *   vf_zip_low, vf_zip_high            the first or second halves of two vectors, interleaved
  *
  * Only files that Meson compiles once per instruction set include this. */
 #pragma once
@@ -58,6 +58,48 @@ INLINE vf vf_keep_some(vf v, size_t left, float fill) {
     if (__builtin_expect(left >= LANES, 1))
         return v;
     return vf_select((vi)vf_load(lanes) < (int32_t)left, v, vf_set(fill));
+}
+
+INLINE vf vf_sqrt(vf v) {
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        v[lane] = sqrtf(v[lane]);
+    return v;
+}
+
+enum { LANE_BITS = LANES == 16 ? 4 : LANES == 8 ? 3 : 2 };
+
+/* Zipping the first half of the vectors with the second, once for each bit of an index, transposes.
+ */
+INLINE void vf_transpose(vf v[LANES]) {
+    UNROLL
+    for (int bit = 0; bit < LANE_BITS; bit++) {
+        vf zipped[LANES];
+        UNROLL
+        for (size_t i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = vf_zip_low(v[i], v[i + LANES / 2]);
+            zipped[2 * i + 1] = vf_zip_high(v[i], v[i + LANES / 2]);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            v[i] = zipped[i];
+    }
+}
+
+/* Lane i of the result is the sum, or the maximum, of the lanes of v[i]. Overwrites `v`. */
+INLINE vf vf_fold(vf v[LANES], bool maximum) {
+    UNROLL
+    for (int bit = 1; bit <= LANE_BITS; bit++) {
+        const int half = LANES >> bit;
+        UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
+            if (i >= half)
+                continue;
+            const vf low = vf_zip_low(v[i], v[i + half]), high = vf_zip_high(v[i], v[i + half]);
+            v[i] = maximum ? vf_max(low, high) : low + high;
+        }
+    }
+    return v[0];
 }
 
 /* The polynomial c[0] x^(count - 1) + ... + c[count - 1]. */

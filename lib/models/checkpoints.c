@@ -10,9 +10,9 @@ static const struct {
     fs_precision automatic, fast;
 } known[] = {
     {"c50927bce7bbbdd8", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* facebook/dinov2-small */
-    {"ba6f877ea411e2e9", FS_PRECISION_INT8, FS_PRECISION_INT8}, /* timm/resnet18.a1_in1k */
-    {"3742cf71d5da9994", FS_PRECISION_INT8, FS_PRECISION_INT8}, /* timm/resnet50.a1_in1k */
-    {"e5f5c5db2149d479", FS_PRECISION_INT8, FS_PRECISION_INT8}, /* microsoft/resnet-50 */
+    {"ba6f877ea411e2e9", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* timm/resnet18.a1_in1k */
+    {"3742cf71d5da9994", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* timm/resnet50.a1_in1k */
+    {"e5f5c5db2149d479", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* microsoft/resnet-50 */
     {"b0593fba0e81c7d5", FS_PRECISION_INT8, FS_PRECISION_FAST}, /* google/vit-base-patch16-224 */
 };
 

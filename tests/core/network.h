@@ -21,7 +21,7 @@ typedef struct network {
 } network;
 
 /* Between them, the examples have every operator, fusion and convolution algorithm. */
-enum { NETWORK_COUNT = 7 };
+enum { NETWORK_WITHOUT_POSITIONS = 7, NETWORK_COUNT };
 network *network_new(int example, size_t batch);
 void network_free(network *net);
 

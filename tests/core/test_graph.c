@@ -1,12 +1,13 @@
 /* Plans against the reference, on every back end, instruction set and precision. */
 #include "core/network.h"
+#include "graph/planner.h"
 
 static const char *const MACHINES[] = {"gemm=cblas",      "gemm=native isa=portable",
 #if defined(__x86_64__)
                                        "isa=avx2",        "isa=avx512",
                                        "isa=avx512-vnni",
 #elif defined(__aarch64__)
-                                        "isa=neon",
+                                       "isa=neon",
 #endif
                                        "isa=auto"};
 
@@ -57,6 +58,30 @@ START_TEST(inference_matches_the_reference_on_any_number_of_threads)
             fewshot_options_free(options);
         }
     free(expected);
+    network_free(net);
+}
+END_TEST
+
+/* Equal tokens can be merged without loss, if attention and the mean count each as often as it was
+ * there. Without positions, an image of two colours has only two different patches. */
+START_TEST(merging_equal_tokens_changes_nothing)
+{
+    network *net = network_new(NETWORK_WITHOUT_POSITIONS, 1);
+    const size_t values = fs_shape_count(net->graph.nodes[FS_INPUT].shape);
+    for (size_t i = 6; i < values; i++)
+        net->input[i] = net->input[i % 3 + (i % 15 < 6 ? 3 : 0)];
+    fewshot_options *options = options_from("gemm=native isa=portable");
+    fs_plan *plain, *merging;
+    assert_ok(fs_plan_inference(&net->graph, FS_PRECISION_FP32, options, &plain));
+    assert_ok(fs_plan_inference(&net->graph, FS_PRECISION_FAST, options, &merging));
+    float *expected = expected_output(net), *output = output_on(net, merging, 3, NULL);
+    ck_assert_double_lt(relative_error(output, expected, network_output_count(net)), 1e-4);
+    ck_assert_uint_gt(merging->call_count, plain->call_count);
+    fs_plan_free(plain);
+    fs_plan_free(merging);
+    fewshot_options_free(options);
+    free(expected);
+    free(output);
     network_free(net);
 }
 END_TEST
@@ -225,6 +250,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, inference_matches_the_reference_on_any_number_of_threads, 0,
                         NETWORK_COUNT);
     tcase_add_loop_test(tests, gradients_match_finite_differences, 0, 2 * NETWORK_COUNT);
+    tcase_add_test(tests, merging_equal_tokens_changes_nothing);
     tcase_add_test(tests, batch_norm_moves_its_running_statistics);
     tcase_add_test(tests, a_weight_that_is_not_finite_is_named);
     tcase_add_test(tests, wrong_shapes_are_refused);

@@ -1,7 +1,7 @@
 /* 1 x 1 convolutions and linear layers: each pixel is a row of the left operand. */
 #include "graph/convolution/convolution.h"
 
-enum { BAND_TILES = 22, BAND_BYTES = 256 << 10, PIECE = 4 };
+enum { BAND_TILES = 22, BAND_BYTES = 256 << 10, PIECE = 16 };
 
 static bool is_staged(const fs_convolution *c) {
     return c->layer_norm || c->window.stride > 1;

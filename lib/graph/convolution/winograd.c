@@ -25,7 +25,7 @@ static size_t tiles_per_image(const fs_convolution *c) {
 
 /* Costs are in multiplications of one word, as measured on whole networks. */
 bool fs_winograd_pays(const fs_convolution *c) {
-    enum { TRANSFORM_COST = 10, WORD_FROM_MEMORY_COST = 16 };
+    enum { TRANSFORM_COST = 10, WORD_FROM_MEMORY_COST = 24 };
     const size_t in = c->in.channels, out = c->out.channels;
     if (c->window.size != 3 || c->window.stride != 1 || c->activation > FS_LEAKY_RELU ||
         in % FS_WINOGRAD_CHANNELS || out % FS_WINOGRAD_CHANNELS)
@@ -42,11 +42,15 @@ static size_t panel_width(const fs_convolution *c) {
     return fs_min(c->gemm.tile->columns, c->out.channels);
 }
 
+static size_t point_size(const fs_convolution *c) {
+    return fs_packed_size(c->gemm, c->in.channels, panel_width(c));
+}
+
 static fs_packed packed_point(const fs_convolution *c, void *filter, size_t column, size_t point) {
     const size_t width = panel_width(c), panel = column / width;
-    const size_t size = fs_packed_size(c->gemm, c->in.channels, width);
+
     return fs_packed_at(c->gemm, c->in.channels, fs_min(width, c->out.channels - panel * width),
-                        (char *)filter + (panel * POINTS + point) * size);
+                        (char *)filter + (panel * POINTS + point) * point_size(c));
 }
 
 typedef struct scratch {
@@ -65,10 +69,10 @@ static scratch carve(const fs_convolution *c, size_t tiles, fs_layout *layout) {
 
 static void plan(fs_convolution *c) {
     c->gemm = choose_gemm(c->gemm);
-    const size_t size = POINTS * fs_packed_size(c->gemm, c->in.channels, panel_width(c));
-    c->filter_size = fs_divide_up(c->out.channels, panel_width(c)) * size;
+
+    c->filter_size = fs_divide_up(c->out.channels, panel_width(c)) * POINTS * point_size(c);
     /* A filter that fits the cache wants small bands beside it; any other, few passes. */
-    const size_t band_tiles = c->filter_size < 700 << 10 ? 2 : 5;
+    const size_t band_tiles = c->filter_size < 700 << 10 ? 3 : 5;
     fs_convolution_divide(c, c->batch * tiles_per_image(c), band_tiles * c->gemm.tile->rows);
     fs_layout layout = {0};
     carve(c, fs_largest_band(c), &layout);
@@ -126,15 +130,8 @@ static void multiply(const fs_convolution_call *call, const fs_band *band, size_
                      size_t columns) {
     const fs_convolution *c = call->convolution;
     const scratch s = carve(c, band->count, &(fs_layout){.base = band->scratch});
-    for (size_t point = 0; point < POINTS; point++) {
-        const fs_packed packed = packed_point(c, call->filter, column, point);
-        fs_rows rows = fs_rows_range(band->rows, point, band->count);
-        rows.stride *= POINTS;
-        rows.quantum_stride *= POINTS;
-        fs_gemm_multiply(
-            rows, &packed,
-            (fs_output){.data = s.products + point * columns, .stride = POINTS * columns});
-    }
+    const fs_packed packed = packed_point(c, call->filter, column, 0);
+    fs_gemm_multiply_interleaved(band->rows, &packed, POINTS, point_size(c), s.products);
     const fs_shape out = c->out;
     for (size_t tile = 0; tile < band->count; tile++) {
         const corner at = corner_of(c, band->first + tile);

@@ -40,17 +40,12 @@ typedef struct scratch {
     void *operand;
 } scratch;
 
-static fs_packed carve_packed(fs_gemm gemm, size_t depth, size_t columns, fs_layout *layout) {
-    return fs_packed_at(gemm, depth, columns,
-                        fs_carve(layout, fs_packed_size(gemm, depth, columns), 1));
-}
-
 static scratch carve(head h, bool backward, fs_layout *layout) {
     const size_t block = fs_min(h.queries, backward ? BACKWARD_QUERY_BLOCK : QUERY_BLOCK);
     scratch s;
     s.packed_head = fs_carve(layout, 1, sizeof(size_t));
-    s.keys = carve_packed(h.gemm, h.width, h.tokens, layout);
-    s.values = carve_packed(h.gemm, h.tokens, h.width, layout);
+    s.keys = fs_packed_carve(h.gemm, h.width, h.tokens, layout);
+    s.values = fs_packed_carve(h.gemm, h.tokens, h.width, layout);
     s.scores = fs_carve(layout, block * h.score_stride, sizeof(float));
     s.reciprocals = fs_carve(layout, block, sizeof(float));
     const size_t longest = fs_max(h.tokens, h.width);
@@ -70,6 +65,7 @@ static void prepare(fs_step *step) {
     fs_layout layout = {0};
     carve(describe(step), step->has_gradient, &layout);
     step->scratch_size = layout.size;
+    step->work_size = step->node.merged ? fs_shape_rows(step->input) * sizeof(float) : 0;
     step->backward_reads_x = true;
 }
 
@@ -94,7 +90,7 @@ static fs_matrix input_part(const fs_frame *frame, head h, size_t index, size_t 
 /* Leaves the softmax's numerators in `scores`, and returns them. */
 static fs_matrix score(const fs_frame *frame, head h, const scratch *s, fs_matrix queries) {
     fs_gemm_multiply(fs_gemm_rows(h.gemm, queries, s->rows), &s->keys,
-                     (fs_output){.data = s->scores, .stride = h.score_stride});
+                     (fs_output){.data = s->scores, .stride = h.score_stride, .bias = frame->work});
     frame->kernels->exponentiate(s->scores, queries.rows, h.tokens, h.score_stride, h.gain,
                                  h.gemm.tile->format != FS_FORMAT_F32, s->reciprocals);
     return (fs_matrix){s->scores, queries.rows, h.tokens, h.score_stride, false};
@@ -130,6 +126,9 @@ static void attend(void *context, size_t task, size_t worker) {
 static void forward(const fs_frame *frame) {
     const head h = describe(frame->step);
     job j = {frame, h, fs_divide_up(h.queries, QUERY_BLOCK)};
+    float *key_bias = frame->work; /* a merged key counts as all of its tokens */
+    for (size_t i = 0; key_bias && i < h.tokens; i++)
+        key_bias[i] = logf(frame->token_weights[i]) / h.gain;
     for (size_t worker = 0; worker < frame->workers.count; worker++)
         *carve(h, false, &(fs_layout){.base = fs_scratch(frame->workers, worker)}).packed_head =
             FEWSHOT_NONE;

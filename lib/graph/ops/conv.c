@@ -1,13 +1,22 @@
 /* Convolutions and linear layers, with whatever was fused into them. */
 #include "graph/ops/conv.h"
 
+#include <string.h>
+
+/* A network's first layers work on faint differences between large, flat values, and rounding them
+ * to 8 bits costs more than rounding all the others: in a ResNet-50, twenty times more. */
+static bool is_sensitive(const fs_step *step) {
+    if (!step->after.input_count || step->after.op != FS_OP_BATCH_NORM)
+        return step->depth == 1;
+    return step->depth <= 4 && (step->depth > 1 || step->precision != FS_PRECISION_FAST);
+}
+
 fs_gemm fs_conv_gemm(const fs_step *step) {
     if (step->precision == FS_PRECISION_FP32)
         return step->gemm;
     if (step->precision == FS_PRECISION_BF16)
         return fs_gemm_at(step->gemm, FS_FORMAT_BF16);
-    /* Rounding the first layer to 8 bits would add patterns to every image. */
-    return fs_gemm_at(step->gemm, step->node.inputs[0] == FS_INPUT ? FS_FORMAT_I16 : FS_FORMAT_I8);
+    return fs_gemm_at(step->gemm, is_sensitive(step) ? FS_FORMAT_I16 : FS_FORMAT_I8);
 }
 
 static fs_convolution describe(const fs_step *step) {
@@ -50,10 +59,35 @@ static void prepare(fs_step *step) {
     step->constants_size = layout.size;
     step->load_scratch_size = c.pack_scratch_size;
     step->scratch_size = c.scratch_size;
+    step->wants_probe = c.gemm.tile->format == FS_FORMAT_I8 && step->after.op == FS_OP_BATCH_NORM;
+    step->work_size = step->wants_probe ? fs_filter_depth(&c) * sizeof(float) : 0;
     if (step->passes_gradient)
         fs_conv_prepare_input_gradient(step);
     if (step->trains)
         fs_conv_prepare_weight_gradient(step);
+}
+
+/* After a ReLU every input has a large mean, which turns the rounding of the weights into a steady
+ * error in each output. The probe shows those means, so the bias can cancel it. */
+static void measure_probe(const fs_frame *frame) {
+    const fs_shape in = frame->step->input;
+    const size_t taps = frame->step->node.window.size * frame->step->node.window.size;
+    float *means = memset(frame->work, 0, in.channels * sizeof *means);
+    frame->kernels->sum_columns(frame->x, NULL, NULL, NULL, fs_shape_rows(in), in.channels, means,
+                                NULL);
+    for (size_t i = in.channels * taps; i--;)
+        means[i] = means[i / taps] / (float)fs_shape_rows(in);
+}
+
+static void cancel_drift(const fs_frame *frame, fs_matrix strip, float *bias) {
+    const fs_tile_kernels *tile = fs_conv_gemm(frame->step).tile;
+    for (size_t done = 0; done < strip.columns; done += tile->lanes) {
+        float drift[FS_STRIP];
+        const size_t count = fs_min(tile->lanes, strip.columns - done);
+        tile->rounding_drift(fs_column_range(strip, done, count), frame->work, drift);
+        for (size_t i = 0; i < count; i++)
+            bias[done + i] -= drift[i];
+    }
 }
 
 static fs_matrix read_filter(const fs_frame *frame, size_t first, size_t count, float *room) {
@@ -65,7 +99,10 @@ static fs_matrix read_filter(const fs_frame *frame, size_t first, size_t count, 
     }
     if (step->after.input_count)
         frame->kernels->scale_rows(room, constants_of(frame).scale + first, count, depth, depth);
-    return fs_transposed(fs_dense(room, count, depth));
+    const fs_matrix strip = fs_transposed(fs_dense(room, count, depth));
+    if (step->wants_probe)
+        cancel_drift(frame, strip, constants_of(frame).bias + first);
+    return strip;
 }
 
 static void load(const fs_frame *frame) {
@@ -81,6 +118,8 @@ static void load(const fs_frame *frame) {
         frame->kernels->mix(
             (fs_mixture){.x = c.bias, .scale = c.scale, .shift = c.shift, .y = c.bias}, 1, outputs);
     }
+    if (step->wants_probe)
+        measure_probe(frame);
     const fs_convolution convolution = describe(step);
     fs_convolution_pack(&convolution, frame, read_filter, c.filter);
 }

@@ -97,8 +97,8 @@ static void add_windows(const fs_frame *frame, size_t first, size_t count) {
                 for (size_t j = 0, x = out_x * window.stride - window.padding; j < window.size;
                      j++, x++)
                     if (x < in.width)
-                        frame->kernels->sum_columns(taps + j * tap_stride(step), NULL, NULL, NULL,
-                                                    1, in.channels, dx + x * in.channels, NULL);
+                        frame->kernels->add_multiple(dx + x * in.channels, 1,
+                                                     taps + j * tap_stride(step), in.channels);
         }
     }
 }

@@ -153,8 +153,7 @@ static void finish_output(void *context, size_t output, size_t worker) {
         return;
     float *sum = j->partial + output * j->depth;
     for (size_t part = 1; part < j->parts; part++)
-        frame->kernels->sum_columns(sum + part * j->outputs * j->depth, NULL, NULL, NULL, 1,
-                                    j->depth, sum, NULL);
+        frame->kernels->add_multiple(sum, 1, sum + part * j->outputs * j->depth, j->depth);
     const size_t channels = frame->step->input.channels, taps = j->depth / channels;
     const fs_matrix by_tap = fs_dense(sum, taps, channels);
     frame->kernels->copy_matrix(taps > 1 ? fs_transposed(by_tap) : by_tap,

@@ -35,8 +35,25 @@ static void mean_backward_images(const fs_frame *frame, size_t first, size_t cou
     }
 }
 
+/* Only inference merges tokens, so there is one image. */
+static void weighted_mean(const fs_frame *frame) {
+    const fs_node *node = &frame->step->node;
+    const size_t channels = node->shape.channels;
+    float total = 0;
+    memset(frame->y, 0, channels * sizeof *frame->y);
+    for (size_t row = node->first_row; row < node->first_row + node->row_count; row++) {
+        frame->kernels->add_multiple(frame->y, frame->token_weights[row], frame->x + row * channels,
+                                     channels);
+        total += frame->token_weights[row];
+    }
+    frame->kernels->scale_rows(frame->y, &(float){1 / total}, 1, channels, channels);
+}
+
 static void mean(const fs_frame *frame) {
-    for_images(frame, mean_images);
+    if (frame->step->node.merged)
+        weighted_mean(frame);
+    else
+        for_images(frame, mean_images);
 }
 
 static void mean_backward(const fs_frame *frame) {
@@ -47,13 +64,6 @@ const fs_operation fs_mean_operation = {.forward = mean, .backward = mean_backwa
 
 /* ---- Normalize ---- */
 
-static double dot(const float *a, const float *b, size_t count) {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += (double)a[i] * b[i];
-    return sum;
-}
-
 static void prepare_normalize(fs_step *step) {
     step->backward_reads_x = true;
 }
@@ -62,14 +72,15 @@ static void normalize_images(const fs_frame *frame, size_t first, size_t count) 
     const size_t size = fs_shape_count(frame->step->input);
     for (size_t at = first * size; at < (first + count) * size; at += size) {
         const float *x = frame->x + at;
-        const double squares = dot(x, x, size) + 1e-24; /* a zero vector stays zero */
-        const float factor = (float)(frame->step->node.length / sqrt(squares));
+        const float squares =
+            frame->kernels->dot(x, x, size) + 1e-24f; /* a zero vector stays zero */
+        const float factor = frame->step->node.length / sqrtf(squares);
         if (!frame->dy) {
             for (size_t i = 0; i < size; i++)
                 frame->y[at + i] = x[i] * factor;
             continue;
         }
-        const float along_x = (float)(dot(x, frame->dy + at, size) / squares);
+        const float along_x = frame->kernels->dot(x, frame->dy + at, size) / squares;
         for (size_t i = 0; i < size; i++)
             frame->dx[at + i] = (frame->dy[at + i] - x[i] * along_x) * factor;
     }

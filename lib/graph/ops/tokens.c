@@ -67,8 +67,7 @@ static void rearrange_backward(const fs_frame *frame) {
         const row_link link = link_row(frame, index);
         const float *dy = frame->dy + link.to;
         if (link.learned && learned)
-            frame->kernels->sum_columns(dy, NULL, NULL, NULL, 1, channels, learned + link.from,
-                                        NULL);
+            frame->kernels->add_multiple(learned + link.from, 1, dy, channels);
         else if (!link.learned && frame->dx)
             memcpy(frame->dx + link.from, dy, channels * sizeof *dy);
     }

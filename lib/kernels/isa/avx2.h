@@ -49,22 +49,10 @@ INLINE vi vf_round(vf v) {
     return (vi)_mm256_cvtps_epi32(v);
 }
 
-INLINE void vf_transpose(vf v[LANES]) {
-    vf t[LANES];
-    UNROLL
-    for (int i = 0; i < LANES; i += 2) {
-        t[i] = _mm256_unpacklo_ps(v[i], v[i + 1]);
-        t[i + 1] = _mm256_unpackhi_ps(v[i], v[i + 1]);
-    }
-    UNROLL
-    for (int i = 0; i < 2; i++) {
-        const vf even = _mm256_shuffle_ps(t[i], t[i + 2], 0x44);
-        const vf odd = _mm256_shuffle_ps(t[i], t[i + 2], 0xEE);
-        const vf next_even = _mm256_shuffle_ps(t[i + 4], t[i + 6], 0x44);
-        const vf next_odd = _mm256_shuffle_ps(t[i + 4], t[i + 6], 0xEE);
-        v[2 * i] = _mm256_permute2f128_ps(even, next_even, 0x20);
-        v[2 * i + 1] = _mm256_permute2f128_ps(odd, next_odd, 0x20);
-        v[2 * i + 4] = _mm256_permute2f128_ps(even, next_even, 0x31);
-        v[2 * i + 5] = _mm256_permute2f128_ps(odd, next_odd, 0x31);
-    }
+INLINE vf vf_zip_low(vf a, vf b) {
+    return __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+}
+
+INLINE vf vf_zip_high(vf a, vf b) {
+    return __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
 }

@@ -46,19 +46,11 @@ INLINE vi vf_round(vf v) {
     return (vi)_mm512_cvtps_epi32(v);
 }
 
-/* Interleaving the first half of the vectors with the second, log2(LANES) times, transposes. */
-INLINE void vf_transpose(vf v[LANES]) {
-    const vi low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
-    UNROLL
-    for (int round = 0; round < 4; round++) {
-        vf t[LANES];
-        UNROLL
-        for (int i = 0; i < LANES / 2; i++) {
-            t[2 * i] = _mm512_permutex2var_ps(v[i], (__m512i)low, v[i + 8]);
-            t[2 * i + 1] = _mm512_permutex2var_ps(v[i], (__m512i)(low + 8), v[i + 8]);
-        }
-        UNROLL
-        for (int i = 0; i < LANES; i++)
-            v[i] = t[i];
-    }
+INLINE vf vf_zip_low(vf a, vf b) {
+    return __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+}
+
+INLINE vf vf_zip_high(vf a, vf b) {
+    return __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15,
+                                   31);
 }

@@ -17,13 +17,10 @@ INLINE vf vf_reciprocal(vf v) {
     return 1 / v;
 }
 
-INLINE void vf_transpose(vf v[LANES]) {
-    UNROLL
-    for (int round = 0; round < 2; round++) {
-        const vf a = v[0], b = v[1], c = v[2], d = v[3];
-        v[0] = __builtin_shufflevector(a, c, 0, 4, 1, 5);
-        v[1] = __builtin_shufflevector(a, c, 2, 6, 3, 7);
-        v[2] = __builtin_shufflevector(b, d, 0, 4, 1, 5);
-        v[3] = __builtin_shufflevector(b, d, 2, 6, 3, 7);
-    }
+INLINE vf vf_zip_low(vf a, vf b) {
+    return __builtin_shufflevector(a, b, 0, 4, 1, 5);
+}
+
+INLINE vf vf_zip_high(vf a, vf b) {
+    return __builtin_shufflevector(a, b, 2, 6, 3, 7);
 }
