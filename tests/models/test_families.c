@@ -1,4 +1,8 @@
 /* Every family gives PyTorch's numbers, and keeps them when it is saved or bundled. */
+#include <glob.h>
+#include <signal.h>
+#include <sys/resource.h>
+
 #include "fixtures.h"
 
 static const char *const FAMILIES[] = {
@@ -74,6 +78,29 @@ START_TEST(survives_saving)
 }
 END_TEST
 
+START_TEST(a_save_that_runs_out_of_space_leaves_the_old_model)
+{
+    const char *folder = copy_checkpoint("vit", scratch_path("model"));
+    fewshot_backbone *old = open_tiny("vit", ""), *larger = open_tiny("dinov2", "");
+    ck_assert(signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    struct rlimit limit;
+    ck_assert_int_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){100000, limit.rlim_max});
+    const fewshot_status status = fewshot_backbone_save(larger, folder);
+    setrlimit(RLIMIT_FSIZE, &limit);
+    assert_fails(status, FEWSHOT_ERROR_IO, folder);
+    glob_t litter;
+    ck_assert_int_eq(glob(scratch_path("model/.fewshot*"), 0, NULL, &litter), GLOB_NOMATCH);
+    fewshot_backbone *kept = open_with(folder, "");
+    assert_same_backbone(old, kept);
+    assert_fails(fewshot_backbone_save(old, scratch_path("model/config.json/below")),
+                 FEWSHOT_ERROR_NOT_FOUND, "config.json");
+    fewshot_backbone_free(old);
+    fewshot_backbone_free(larger);
+    fewshot_backbone_free(kept);
+}
+END_TEST
+
 START_TEST(survives_bundling)
 {
     fewshot_backbone *original = open_tiny(FAMILIES[_i], "image_size=40 pooling=layers"), *bundled;
@@ -106,5 +133,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, pools_as_documented);
     tcase_add_test(tests, the_whole_frame_is_cut_into_whole_patches);
     tcase_add_loop_test(tests, survives_saving, 0, count);
+    tcase_add_test(tests, a_save_that_runs_out_of_space_leaves_the_old_model);
     tcase_add_loop_test(tests, survives_bundling, 0, count);
 }

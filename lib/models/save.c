@@ -1,0 +1,134 @@
+/* Writes a Hugging Face model folder. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "models/assemble.h"
+#include "models/folder.h"
+
+/* config.json is last, so that a new folder opens only once it is whole. */
+static const char *const FILES[] = {FS_WEIGHTS_FILE, FS_EXTRAS_FILE, FS_PREPROCESSOR_FILE,
+                                    FS_CONFIG_FILE};
+
+static fewshot_status make_folders(const char *folder) {
+    fs_path partial = fs_path_in(folder, "");
+    for (char *slash = partial.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(partial.text, 0777) && errno != EEXIST)
+            return fs_fail_errno("%s", partial.text);
+        *slash = '/';
+    }
+    return FEWSHOT_OK;
+}
+
+/* Releases `object`. */
+static fewshot_status write_json(const char *folder, const char *name, json_t *object) {
+    char *text;
+    FS_TRY(fs_json_finish(object, &text));
+    const fs_path file = fs_path_in(folder, name);
+    const fewshot_status status =
+        fs_file_replace(file.text, (fs_bytes[]){{text, strlen(text)}, {"\n", 1}}, 2);
+    free(text);
+    return status;
+}
+
+/* The body under Python's names, with the tensors that Python misses although nothing uses them. */
+static void list_body(const fs_model *model, fs_draft *draft) {
+    const fs_architecture *architecture = &model->architecture;
+    for (size_t i = 0; i < model->weight_count; i++) {
+        const fs_weight *weight = &model->weights[i];
+        const fs_tensor *tensor = &weight->parameter.tensor;
+        if (weight->part != FS_PART_BODY)
+            continue;
+        const bool in_tower =
+            architecture->naming == FS_NAMING_CLIP && !strstr(weight->name, "visual_projection");
+        fs_draft_tensor(draft, in_tower ? fs_transformers_prefix(model->config) : "", weight->name,
+                        fs_tensor_view(tensor->dtype, tensor->data, tensor->rank, tensor->shape));
+        const char *statistic = strstr(weight->name, "running_var");
+        if (statistic) {
+            char name[2 * FS_WEIGHT_NAME_SIZE];
+            fs_format(name, sizeof name, "%.*snum_batches_tracked", (int)(statistic - weight->name),
+                      weight->name);
+            fs_draft_new_tensor(draft, name, FS_I64, 0, NULL);
+        }
+    }
+    if (architecture->naming == FS_NAMING_DINOV2)
+        fs_draft_new_tensor(draft, "embeddings.mask_token", FS_F32,
+                            FS_SHAPE(1, architecture->vit.width));
+}
+
+static fewshot_status write_weights(const fs_model *model, const char *folder) {
+    fs_draft draft = {0};
+    list_body(model, &draft);
+    fs_draft_field(&draft, "format", json_string("pt"));
+    const fs_path file = fs_path_in(folder, FS_WEIGHTS_FILE);
+    const fewshot_status status =
+        draft.status ? draft.status
+                     : fs_safetensors_write(draft.tensors, draft.count, draft.fields,
+                                            (fs_destination){.path = file.text});
+    fs_draft_free(&draft);
+    return status;
+}
+
+static fewshot_status write_extras(const fs_model *model, const char *folder) {
+    char fingerprint[FS_FINGERPRINT_SIZE];
+    fs_model_fingerprint(model, fingerprint);
+    fs_draft draft = {0};
+    fs_draft_field(&draft, "extras", fs_extras_export(model, &draft));
+    fs_draft_field(&draft, "fingerprint", json_string(fingerprint));
+    const fs_path file = fs_path_in(folder, FS_EXTRAS_FILE);
+    return fs_draft_finish(&draft, FS_EXTRAS_KIND, (fs_destination){.path = file.text});
+}
+
+static fewshot_status write_files(const fs_model *model, const char *folder) {
+    FS_TRY(write_weights(model, folder));
+    FS_TRY(write_extras(model, folder));
+    if (fs_config_is_timm(model->config))
+        return write_json(folder, FS_CONFIG_FILE, fs_timm_headless(model->config));
+    FS_TRY(write_json(folder, FS_PREPROCESSOR_FILE, json_incref(model->preprocessor)));
+    return write_json(folder, FS_CONFIG_FILE,
+                      fs_transformers_headless(model->config, &model->architecture));
+}
+
+/* A link is replaced rather than followed: in the hub cache, other snapshots share its target. */
+static fewshot_status move_files(const fs_model *model, const char *staging, const char *folder) {
+    for (size_t i = 0; i < FS_COUNT(FILES); i++) {
+        const fs_path from = fs_path_in(staging, FILES[i]), to = fs_path_in(folder, FILES[i]);
+        if (!strcmp(FILES[i], FS_PREPROCESSOR_FILE) && fs_config_is_timm(model->config))
+            continue;
+        struct stat old;
+        if (!stat(to.text, &old)) /* some file systems have no permissions to keep */
+            (void)chmod(from.text, old.st_mode & 0777);
+        if (rename(from.text, to.text))
+            return fs_fail_errno("cannot write %s", to.text);
+    }
+    const int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor >= 0) { /* the files are in place even where a folder cannot be synchronised */
+        (void)fsync(descriptor);
+        close(descriptor);
+    }
+    return FEWSHOT_OK;
+}
+
+/* All files are written before any is moved into place, so a full disk leaves an old model whole.
+ */
+fewshot_status fs_model_save(const fs_model *model, const char *folder) {
+    if (!*folder)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT, "the name of the folder is empty");
+    FS_TRY(make_folders(folder));
+    fs_path staging = fs_path_in(folder, ".fewshot-XXXXXX");
+    if (!mkdtemp(staging.text))
+        return fs_fail_errno("cannot write in %s", folder);
+    fewshot_status status = write_files(model, staging.text);
+    if (!status)
+        status = move_files(model, staging.text, folder);
+    for (size_t i = 0; status && i < FS_COUNT(FILES); i++) {
+        const fs_path left = fs_path_in(staging.text, FILES[i]);
+        unlink(left.text);
+    }
+    rmdir(staging.text);
+    return status;
+}
