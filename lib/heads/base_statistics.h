@@ -10,7 +10,7 @@
 
 typedef struct fs_base_statistics fs_base_statistics;
 
-/* Reads the options calibrator_rank, tukey and recipe. */
+/* Reads the options calibrator_rank, calibrator_tukey and recipe. */
 fewshot_status fs_base_statistics_new(size_t width, const fewshot_options *options,
                                       fs_base_statistics **statistics);
 

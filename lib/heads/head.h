@@ -1,6 +1,6 @@
 /* A head turns embeddings into class probabilities and a novelty score. It never changes once it
  * is fitted, so threads and classifiers may share one. It keeps no pointer to what it was made
- * from: predicting takes the same support set again. */
+ * from: predicting takes the same support set again, whose groups it does not read. */
 #pragma once
 
 #include "heads/base_statistics.h"
@@ -20,6 +20,9 @@ typedef struct fs_head_extras {
      * Without one, as after an edit of the support set, those methods fit as auto does. */
     const float *weights, *bias; /* class_count x width, and class_count */
     bool unit_inputs;            /* the layer takes embeddings scaled to unit length */
+    /* Multiply the temperature and the novelty threshold that the support set gives, which a
+     * backbone that was tuned on it finds too easy. 0 stands for 1. */
+    float temperature_factor, novelty_factor;
 } fs_head_extras;
 
 /* Fits by the option `method`. `extras` may be NULL. Long fits report progress: a caller that fits
@@ -42,7 +45,7 @@ fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, c
 
 /* ---- Saving ---- */
 
-enum { FS_HEAD_TENSORS = 5 };
+enum { FS_HEAD_TENSORS = 4 };
 extern const char *const fs_head_tensor_names[FS_HEAD_TENSORS];
 
 /* Views of the head's own memory, in the order of the names. One that it lacks has NULL data. */

@@ -173,6 +173,17 @@ static float largest_magnitude(const float *values, size_t count) {
     return vf_max_lane(largest);
 }
 
+static void keep_highest(const float *values, uint32_t owner, size_t count, float *best,
+                         uint32_t *owners) {
+    for (size_t i = 0; owners && i < count; i++)
+        owners[i] = values[i] > best[i] ? owner : owners[i];
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store_some(
+            best + i,
+            vf_max(vf_load_some(best + i, count - i), vf_load_some(values + i, count - i)),
+            count - i);
+}
+
 static float weighted_gap(const float *a, const float *b, const float *weights, size_t count) {
     vf sum = {0};
     for (size_t i = 0; i < count; i += LANES) {
@@ -235,6 +246,7 @@ const fs_learning_kernels KERNELS(fs_learning_kernels) = {
     .update = update,
     .dot = dot,
     .largest_magnitude = largest_magnitude,
+    .keep_highest = keep_highest,
     .weighted_gap = weighted_gap,
     .scale = scale_by,
     .combine = combine,

@@ -45,6 +45,11 @@ typedef struct fs_learning_kernels {
     float (*dot)(const float *a, const float *b, size_t count);
     float (*largest_magnitude)(const float *values, size_t count);
 
+    /* Where a value is higher than `best`, replaces it and, unless NULL, sets `owners` to `owner`.
+     */
+    void (*keep_highest)(const float *values, uint32_t owner, size_t count, float *best,
+                         uint32_t *owners);
+
     /* weights . |a - b| */
     float (*weighted_gap)(const float *a, const float *b, const float *weights, size_t count);
 

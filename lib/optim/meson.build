@@ -1,1 +1,1 @@
-sources += files('optimiser.c', 'unit.c')
+sources += files('batch.c', 'cholesky.c', 'compute.c', 'lbfgs.c', 'optimiser.c', 'unit.c')

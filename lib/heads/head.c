@@ -1,0 +1,94 @@
+/* A head's life: making, sharing, saving and restoring. */
+#include <string.h>
+
+#include "base/memory.h"
+#include "heads/fitted.h"
+#include "heads/untrusted.h"
+
+const char *const fs_head_tensor_names[FS_HEAD_TENSORS] = {"numbers", "weights", "centre",
+                                                           "anchors"};
+
+static void lay_out(fs_head *head, fs_layout *layout) {
+    const size_t row = (head->width + 1) * sizeof(float);
+    fs_carve(layout, 1, sizeof *head);
+    if (fs_head_outputs(head))
+        head->weights = fs_carve(layout, fs_head_outputs(head), row);
+    if (fs_head_inputs(head) >= FS_INPUTS_CENTRED)
+        head->centre = fs_carve(layout, head->width, sizeof(float));
+    if (fs_option_real(&head->settings, FS_OPTION_UNKNOWN_RATE) > 0)
+        head->anchors = fs_carve(layout, head->class_count, row);
+}
+
+fewshot_status fs_head_new(const fs_support *support, const fewshot_options *options,
+                           const fs_base_statistics *base, fs_head **head) {
+    *head = NULL;
+    if (!support->count)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT, "there are no examples to learn from");
+    fs_head draft = {.class_count = support->class_count, .width = support->width};
+    FS_TRY(fs_resolve_method(options, base, &draft.settings, &draft.method));
+    const char *proportions = fs_option_text(&draft.settings, FS_OPTION_PROPORTIONS);
+    if (proportions)
+        FS_TRY(fs_parse_proportions(proportions, support->class_count, NULL));
+    fs_layout layout = {0};
+    lay_out(&draft, &layout);
+    FS_TRY(fs_layout_allocate(&layout));
+    lay_out(&draft, &layout);
+    *head = memcpy(layout.base, &draft, sizeof draft);
+    return FEWSHOT_OK;
+}
+
+fs_head *fs_head_retain(const fs_head *head) {
+    fs_retain(&head->shared);
+    return (fs_head *)head;
+}
+
+void fs_head_release(fs_head *head) {
+    if (head && fs_release(&head->shared))
+        free(head);
+}
+
+bool fs_head_is_transductive(const fs_head *head) {
+    return head->method->transduce;
+}
+
+void fs_head_tensors(const fs_head *head, fs_tensor tensors[FS_HEAD_TENSORS]) {
+    tensors[0] = fs_tensor_view(FS_F32, head->numbers, FS_SHAPE(FS_HEAD_NUMBERS));
+    tensors[1] =
+        fs_tensor_view(FS_F32, head->weights, FS_SHAPE(fs_head_outputs(head), head->width + 1));
+    tensors[2] = fs_tensor_view(FS_F32, head->centre, FS_SHAPE(head->width));
+    tensors[3] =
+        fs_tensor_view(FS_F32, head->anchors, FS_SHAPE(head->class_count, head->width + 1));
+}
+
+json_t *fs_head_settings(const fs_head *head) {
+    return fs_settings_to_json(&head->settings);
+}
+
+static fewshot_status fill(fs_head *head, const fs_tensor tensors[FS_HEAD_TENSORS]) {
+    fs_tensor own[FS_HEAD_TENSORS];
+    fs_head_tensors(head, own);
+    for (size_t i = 0; i < FS_HEAD_TENSORS; i++) {
+        if (!own[i].data)
+            continue;
+        FS_TRY(fs_expect_type(&tensors[i], fs_head_tensor_names[i], FS_F32, own[i].rank,
+                              own[i].shape));
+        FS_TRY(fs_read_finite(&tensors[i], fs_head_tensor_names[i], 0, fs_tensor_count(&own[i]),
+                              own[i].data));
+    }
+    const float *numbers = head->numbers;
+    if (numbers[FS_HEAD_POWER] <= 0 || numbers[FS_HEAD_POWER] > 1 || numbers[FS_HEAD_GAIN] < 0 ||
+        numbers[FS_HEAD_FACTOR] < 0 || numbers[FS_HEAD_THRESHOLD] <= 0)
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "the head's numbers are out of range");
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_head_restore(const fs_support *support, const fewshot_options *settings,
+                               const fs_tensor tensors[FS_HEAD_TENSORS], fs_head **head) {
+    FS_TRY(fs_head_new(support, settings, NULL, head));
+    const fewshot_status status = fill(*head, tensors);
+    if (status) {
+        fs_head_release(*head);
+        *head = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,124 @@
+#include "heads/hold_out.h"
+
+#include "base/memory.h"
+#include "heads/groups.h"
+
+enum {
+    SAMPLE = 16384, /* examples, as long as that leaves each class between these two: */
+    FEWEST_PER_CLASS = 6,
+    MOST_PER_CLASS = 256,
+    FOLDS = 5,
+    ENOUGH_HELD = 600,
+    MOST_HELD = 2048,
+    MOST_LOGITS = 1 << 23
+};
+
+static const uint32_t NEVER_HELD = UINT32_MAX;
+
+static fewshot_status take_sample(const fs_examples *examples, fs_examples *sample) {
+    const size_t classes = examples->class_count;
+    const size_t cap = fs_min(fs_max(SAMPLE / classes, FEWEST_PER_CLASS), MOST_PER_CLASS);
+    FS_TRY(fs_examples_new(examples, fs_min(examples->count, cap * classes), sample));
+    for (size_t c = 0; c < classes; c++)
+        for (size_t i = 0; i < fs_min(cap, fs_class_size(examples, c)); i++)
+            fs_examples_append(sample, examples->rows[examples->starts[c] + i], c);
+    return FEWSHOT_OK;
+}
+
+/* The most groups that any class has, up to FOLDS. */
+static size_t count_folds(const fs_hold_out *plan) {
+    size_t most = 0;
+    for (size_t c = 0; c < plan->sample.class_count; c++) {
+        uint32_t seen[FOLDS];
+        size_t count = 0;
+        for (size_t i = plan->sample.starts[c]; i < plan->sample.starts[c + 1] && count < FOLDS;
+             i++) {
+            size_t known = 0;
+            while (known < count && seen[known] != plan->groups[i])
+                known++;
+            seen[known] = plan->groups[i];
+            count += known == count;
+        }
+        most = fs_max(most, count);
+    }
+    return most;
+}
+
+/* Groups are numbered class by class, so dealing them in turn spreads each class evenly. A class
+ * that would leave altogether stays, and so do the groups that it shares with others. */
+static void deal_groups(fs_hold_out *plan, size_t folds, size_t group_count) {
+    bool *stays = plan->marks;
+    for (size_t group = 0; group < group_count; group++)
+        stays[group] = false;
+    for (size_t c = 0; c < plan->sample.class_count; c++) {
+        const size_t first = plan->sample.starts[c];
+        bool divided = false;
+        for (size_t i = first; i < plan->sample.starts[c + 1]; i++)
+            divided |= plan->groups[i] % folds != plan->groups[first] % folds;
+        stays[plan->groups[first]] |= !divided;
+    }
+    size_t sizes[FOLDS] = {0}, held = 0;
+    for (size_t i = 0; i < plan->sample.count; i++) {
+        plan->folds[i] = stays[plan->groups[i]] ? NEVER_HELD : plan->groups[i] % folds;
+        if (plan->folds[i] != NEVER_HELD)
+            sizes[plan->folds[i]]++;
+    }
+    for (size_t fold = 0; fold < folds && held < ENOUGH_HELD; fold++) {
+        held += sizes[fold];
+        plan->rounds = sizes[fold] ? fold + 1 : plan->rounds;
+    }
+    plan->most_held = fs_min(held, fs_min(MOST_HELD, MOST_LOGITS / plan->sample.class_count));
+    plan->independent = fs_divide_up(plan->most_held * group_count, plan->sample.count);
+}
+
+fewshot_status fs_plan_hold_out(const fs_examples *examples, const fs_moments *moments,
+                                const uint32_t *given_groups, fs_hold_out *plan) {
+    *plan = (fs_hold_out){.moments = moments};
+    if (examples->count == examples->class_count)
+        return FEWSHOT_OK;
+    FS_TRY(take_sample(examples, &plan->sample));
+    const size_t count = plan->sample.count;
+    plan->groups = fs_alloc(count, 2 * sizeof(uint32_t) + sizeof(bool));
+    if (!plan->groups)
+        return FEWSHOT_ERROR_MEMORY;
+    plan->folds = plan->groups + count;
+    plan->marks = (bool *)(plan->folds + count);
+    size_t group_count;
+    FS_TRY(fs_find_groups(&plan->sample, moments, given_groups, true, plan->groups, &group_count));
+    deal_groups(plan, fs_max(count_folds(plan), 1), group_count);
+    return FEWSHOT_OK;
+}
+
+void fs_hold_out_free(fs_hold_out *plan) {
+    fs_examples_free(&plan->sample);
+    free(plan->groups);
+}
+
+/* Leaves at most `room` of the marks, evenly spaced. */
+static void thin_out(bool *marks, size_t count, size_t marked, size_t room) {
+    for (size_t i = 0, seen = 0; marked > room && i < count; i++)
+        if (marks[i]) {
+            marks[i] = (seen + 1) * room / marked > seen * room / marked;
+            seen++;
+        }
+}
+
+fewshot_status fs_run_hold_out(const fs_hold_out *plan, fs_trial *trial, void *context) {
+    const fs_examples *sample = &plan->sample;
+    fewshot_status status = FEWSHOT_OK;
+    for (size_t round = 0, room = plan->most_held; !status && room && round < plan->rounds;
+         round++) {
+        for (size_t i = 0; i < sample->count; i++)
+            plan->marks[i] = plan->folds[i] == round;
+        fs_examples kept, held = {0};
+        status = fs_examples_select(sample, plan->marks, false, &kept);
+        thin_out(plan->marks, sample->count, sample->count - kept.count, room);
+        status = status ? status : fs_examples_select(sample, plan->marks, true, &held);
+        if (!status && held.count)
+            status = trial(context, &kept, &held);
+        room -= held.count;
+        fs_examples_free(&held);
+        fs_examples_free(&kept);
+    }
+    return status;
+}

@@ -1,0 +1,24 @@
+/* Folds over a capped sample of the support set, on which a head learns how far to trust itself. */
+#pragma once
+
+#include "heads/moments.h"
+
+typedef struct fs_hold_out {
+    fs_examples sample;
+    const fs_moments *moments; /* of the whole support set, at unit length */
+    uint32_t *groups, *folds;  /* of each example of the sample */
+    bool *marks;
+    size_t rounds;      /* the folds that are worth a fit; 0 if nothing can be held out */
+    size_t most_held;   /* examples, over all rounds */
+    size_t independent; /* about how many groups those are */
+} fs_hold_out;
+
+/* The result is for fs_hold_out_free() whether or not the call fails. */
+fewshot_status fs_plan_hold_out(const fs_examples *examples, const fs_moments *moments,
+                                const uint32_t *given_groups, fs_hold_out *plan);
+void fs_hold_out_free(fs_hold_out *plan);
+
+/* Calls `trial` for each round, with the examples to learn from, among which is every class, and
+ * those to test on. */
+typedef fewshot_status fs_trial(void *context, const fs_examples *kept, const fs_examples *held);
+fewshot_status fs_run_hold_out(const fs_hold_out *plan, fs_trial *trial, void *context);

@@ -1,0 +1,181 @@
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "heads/fitted.h"
+#include "heads/novelty.h"
+#include "kernels/rows.h"
+#include "optim/loss.h"
+
+enum { MOST_PER_CHUNK = 256, FEWEST_PER_CHUNK = 16, LOGITS_PER_CHUNK = 1 << 18 };
+enum { MOST_TRANSDUCED = 1 << 26 }; /* queries times classes */
+
+typedef struct answering {
+    const fs_head *head;
+    fs_scorer scorer;
+    fs_examples queries;
+    size_t chunk, first;
+    const float *transduced; /* classes x queries probabilities, or NULL */
+    fewshot_prediction *predictions;
+    float *probabilities;
+} answering;
+
+/* Writes classes x count probabilities. */
+static fewshot_status classify(const fs_compute *compute, const answering *a, size_t first,
+                               size_t count, float *probabilities) {
+    const size_t classes = a->head->class_count;
+    FS_TRY(fs_score(compute, &a->scorer, &a->queries, first, count, probabilities));
+    const size_t bad = fs_find_non_finite(probabilities, classes * count);
+    if (bad != FEWSHOT_NONE)
+        return fs_fail(FEWSHOT_ERROR_NUMERIC, "embedding %zu is too large: its logits overflow",
+                       first + bad % count);
+    fs_softmax(compute->gemm.isa, fs_transposed(fs_dense(probabilities, classes, count)),
+               a->head->numbers[FS_HEAD_FACTOR], probabilities);
+    return FEWSHOT_OK;
+}
+
+/* Uses up the probabilities. */
+static fewshot_status describe(const fs_compute *compute, const answering *a, size_t first,
+                               size_t count, float *probabilities) {
+    const fs_head *head = a->head;
+    float highest[MOST_PER_CHUNK], distances[MOST_PER_CHUNK] = {0};
+    uint32_t best[MOST_PER_CHUNK], nearest[MOST_PER_CHUNK];
+    fs_column_maxima(compute, probabilities, head->class_count, count, highest, best);
+    const fs_examples queries = fs_transformed(&a->queries, FS_UNIT);
+    const fs_examples examples = fs_transformed(&a->scorer.examples, FS_UNIT);
+    fs_packed packed;
+    fewshot_status status = fs_pack_queries(compute, &queries, first, count, &packed);
+    status = status ? status : fs_find_nearest(compute, &examples, &packed, nearest);
+    if (!status && head->anchors)
+        fs_novelty_distances(compute, head->anchors, head->class_count, &packed, probabilities,
+                             distances);
+    free(packed.panels);
+    for (size_t i = 0; !status && i < count; i++) {
+        const float novelty = distances[i] / head->numbers[FS_HEAD_THRESHOLD];
+        a->predictions[first + i] =
+            (fewshot_prediction){best[i], nearest[i], highest[i], novelty, novelty > 1};
+    }
+    return status;
+}
+
+static fewshot_status answer_chunk(const fs_compute *compute, void *context, size_t index) {
+    const answering *a = context;
+    const size_t classes = a->head->class_count, first = a->first + index * a->chunk;
+    const size_t count = fs_min(a->chunk, a->queries.count - first);
+    float *probabilities = fs_alloc(classes * count, sizeof *probabilities);
+    if (!probabilities)
+        return FEWSHOT_ERROR_MEMORY;
+    for (size_t c = 0; a->transduced && c < classes; c++)
+        memcpy(probabilities + c * count, a->transduced + c * a->queries.count + first,
+               count * sizeof *probabilities);
+    fewshot_status status =
+        a->transduced ? FEWSHOT_OK : classify(compute, a, first, count, probabilities);
+    if (!status && a->probabilities)
+        FS_KERNELS_AT(fs_row_kernels, compute->gemm.isa)
+            ->copy_matrix(fs_transposed(fs_dense(probabilities, classes, count)),
+                          a->probabilities + first * classes, classes);
+    if (!status && a->predictions)
+        status = describe(compute, a, first, count, probabilities);
+    free(probabilities);
+    return status;
+}
+
+/* Threads take a chunk each, but share the search of a large support set, a chunk at a time. */
+static fewshot_status answer_all(const fs_compute *compute, answering *a) {
+    enum { WORK_PER_REPORT = 1 << 30 };
+    const size_t count = a->queries.count, classes = a->head->class_count;
+    const bool searches = a->predictions || a->scorer.scoring != FS_SCORE_LAYER;
+    const size_t rows = classes + (searches ? a->scorer.examples.count : 0);
+    a->chunk = fs_min(fs_max(LOGITS_PER_CHUNK / classes / FEWEST_PER_CHUNK, 1) * FEWEST_PER_CHUNK,
+                      MOST_PER_CHUNK);
+    size_t together = WORK_PER_REPORT / fs_product(rows * a->chunk, a->head->width);
+    together = together ? fs_round_up(together, compute->threads) : 1;
+    for (a->first = 0; a->first < count; a->first += together * a->chunk) {
+        if (a->first)
+            FS_TRY(fs_compute_progress(compute, a->first, count));
+        FS_TRY(fs_run_jobs(compute, fs_min(together, fs_divide_up(count - a->first, a->chunk)),
+                           answer_chunk, a));
+    }
+    return count > together * a->chunk ? fs_compute_progress(compute, count, count) : FEWSHOT_OK;
+}
+
+/* ---- Transductive methods ---- */
+
+static double mean_confidence(const fs_compute *compute, fs_matrix probabilities, float *scratch) {
+    fs_column_maxima(compute, probabilities.data, probabilities.columns, probabilities.rows,
+                     scratch, NULL);
+    double sum = 0;
+    for (size_t i = 0; i < probabilities.rows; i++)
+        sum += scratch[i];
+    return sum / (double)probabilities.rows;
+}
+
+/* Adapting to a batch sharpens the logits more than it improves them. So they are cooled until, on
+ * average, they are as sure as the calibrated inductive `probabilities`, which they replace. */
+static void match_confidence(const fs_compute *compute, fs_matrix logits, float *probabilities,
+                             float *scratch) {
+    enum { HALVINGS = 16 };
+    fs_matrix result = logits;
+    result.data = probabilities;
+    const double wanted = mean_confidence(compute, result, scratch);
+    float log_factor = 0, step = 4;
+    for (size_t i = 0; i < HALVINGS; i++, step /= 2) {
+        fs_softmax(compute->gemm.isa, logits, expf(log_factor), probabilities);
+        log_factor += mean_confidence(compute, result, scratch) < wanted ? step : -step;
+    }
+}
+
+/* `probabilities` has room for the logits and one more row after it. */
+static fewshot_status transduce(const fs_compute *compute, const answering *a,
+                                float *probabilities) {
+    const fs_head *head = a->head;
+    const size_t count = a->queries.count, size = head->class_count * count;
+    float *logits = probabilities + size;
+    FS_TRY(classify(compute, a, 0, count, probabilities));
+    fs_lesson lesson = {&head->settings, .unlabelled = a->queries};
+    fewshot_status status = fs_examples_sort(&a->scorer.examples, &lesson.examples);
+    status = status ? status : head->method->transduce(&lesson, probabilities, logits);
+    fs_examples_free(&lesson.examples);
+    FS_TRY(status);
+    if (fs_find_non_finite(logits, size) != FEWSHOT_NONE)
+        return fs_fail(FEWSHOT_ERROR_NUMERIC, "the logits overflow: lower head_rate");
+    const fs_matrix matrix = fs_transposed(fs_dense(logits, head->class_count, count));
+    if (fs_setting(&lesson, FS_OPTION_TEMPERATURE) > 0)
+        fs_softmax(compute->gemm.isa, matrix, head->numbers[FS_HEAD_FACTOR], probabilities);
+    else
+        match_confidence(compute, matrix, probabilities, logits + size);
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, const float *queries,
+                               size_t count, const fewshot_options *options,
+                               fewshot_prediction *predictions, float *probabilities) {
+    const fs_compute compute = fs_compute_from(options, "classifying");
+    const fs_transform transform = fs_head_transform(head);
+    answering a = {
+        head,
+        {head->method->scoring, head->weights, fs_support_view(&compute, support, transform)},
+        fs_unlabelled(&compute, queries, count, head->width, transform),
+        .predictions = predictions,
+        .probabilities = probabilities};
+    /* A batch that cannot even hold every class has nothing to teach. */
+    const size_t fewest = fs_is_published(&head->settings) ? 1 : head->class_count;
+    if (!head->method->transduce || count < fewest || head->class_count == 1)
+        return answer_all(&compute, &a);
+
+    const size_t size = fs_product(count, head->class_count);
+    if (size > MOST_TRANSDUCED)
+        return fs_fail(
+            FEWSHOT_ERROR_LIMIT,
+            "%zu images of %zu classes: a transductive method takes at most %d of images "
+            "times classes at once",
+            count, head->class_count, MOST_TRANSDUCED);
+    float *transduced = fs_alloc(2 * size + count, sizeof *transduced);
+    if (!transduced)
+        return FEWSHOT_ERROR_MEMORY;
+    fewshot_status status = transduce(&compute, &a, transduced);
+    a.transduced = transduced;
+    status = status ? status : answer_all(&compute, &a);
+    free(transduced);
+    return status;
+}

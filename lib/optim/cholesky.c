@@ -1,0 +1,158 @@
+#include "optim/cholesky.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+/* Columns are taken a block at a time, so that nearly all the work is in matrix products. */
+enum { BLOCK = 64 };
+
+/* Subtracts a * b from the columns that start at `target`, whose rows are a.stride apart. */
+static fewshot_status subtract_product(const fs_compute *compute, fs_matrix a, fs_matrix b,
+                                       float *target) {
+    if (!a.columns)
+        return FEWSHOT_OK;
+    float *product = fs_alloc(a.rows * b.columns, sizeof *product);
+    if (!product)
+        return FEWSHOT_ERROR_MEMORY;
+    const fewshot_status status = fs_multiply(compute, a, b, product);
+    for (size_t i = 0; !status && i < a.rows; i++, target += a.stride)
+        compute->vector->combine(target, 1, target, -1, product + i * b.columns, b.columns);
+    free(product);
+    return status;
+}
+
+/* Removes from columns [first, end) of `rows` what the columns before them explain. */
+static fewshot_status eliminate_earlier(const fs_compute *compute, const float *factor, size_t size,
+                                        size_t first, size_t end, float *rows, size_t count) {
+    const fs_matrix earlier = {factor + first * size, end - first, first, size, false};
+    return subtract_product(compute, (fs_matrix){rows, count, first, size, false},
+                            fs_transposed(earlier), rows + first);
+}
+
+/* Solves for one column of the block that starts at `first`, in every row. */
+static void substitute(const fs_compute *compute, const float *factor, size_t size, size_t first,
+                       size_t column, float *rows, size_t count) {
+    const float *line = factor + column * size, inverse = 1 / line[column];
+    for (float *row = rows; count--; row += size)
+        row[column] =
+            (row[column] - compute->vector->dot(row + first, line + first, column - first)) *
+            inverse;
+}
+
+fewshot_status fs_cholesky(const fs_compute *compute, float *matrix, size_t size, float ridge) {
+    for (size_t first = 0; first < size; first += BLOCK) {
+        const size_t end = fs_min(first + BLOCK, size);
+        if (first)
+            FS_TRY(fs_compute_progress(compute, first, size));
+        FS_TRY(eliminate_earlier(compute, matrix, size, first, end, matrix + first * size,
+                                 size - first));
+        for (size_t j = first; j < end; j++) {
+            float *line = matrix + j * size;
+            /* Only rounding makes this negative. */
+            const float left =
+                line[j] - compute->vector->dot(line + first, line + first, j - first);
+            line[j] = sqrtf((left < 0 ? 0 : left) + ridge);
+            memset(line + j + 1, 0, (size - j - 1) * sizeof *line);
+            substitute(compute, matrix, size, first, j, line + size, size - j - 1);
+        }
+    }
+    return FEWSHOT_OK;
+}
+
+static fewshot_status divide_by_transpose(const fs_compute *compute, const float *factor,
+                                          size_t size, float *rows, size_t count) {
+    for (size_t first = 0; first < size; first += BLOCK) {
+        const size_t end = fs_min(first + BLOCK, size);
+        FS_TRY(eliminate_earlier(compute, factor, size, first, end, rows, count));
+        for (size_t i = 0; i < count; i += BLOCK)
+            for (size_t j = first; j < end; j++)
+                substitute(compute, factor, size, first, j, rows + i * size,
+                           fs_min(BLOCK, count - i));
+    }
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_divide_by_factor(const fs_compute *compute, const float *factor, size_t size,
+                                   float *rows, size_t count) {
+    for (size_t end = size, first; end; end = first) {
+        first = (end - 1) / BLOCK * BLOCK;
+        const fs_matrix solved = {rows + end, count, size - end, size, false};
+        const fs_matrix below = fs_row_range(fs_dense(factor, size, size), end, size - end);
+        if (end < size)
+            FS_TRY(subtract_product(compute, solved, fs_column_range(below, first, end - first),
+                                    rows + first));
+        for (size_t i = 0; i < count; i += BLOCK)
+            for (size_t j = end; j-- > first;) {
+                const float *line = factor + j * size, inverse = 1 / line[j];
+                for (size_t k = i; k < fs_min(i + BLOCK, count); k++) {
+                    float *row = rows + k * size;
+                    row[j] *= inverse;
+                    compute->vector->combine(row + first, 1, row + first, -row[j], line + first,
+                                             j - first);
+                }
+            }
+    }
+    return FEWSHOT_OK;
+}
+
+static fewshot_status solve(const fs_compute *compute, float *matrix, size_t size, float ridge,
+                            float *rows, size_t count) {
+    FS_TRY(fs_cholesky(compute, matrix, size, ridge));
+    FS_TRY(divide_by_transpose(compute, matrix, size, rows, count));
+    return fs_divide_by_factor(compute, matrix, size, rows, count);
+}
+
+static fewshot_status solve_by_columns(const fs_compute *compute, fs_row_source source, float ridge,
+                                       float *rows, size_t count) {
+    enum { PIECE = 1024 };
+    const size_t width = source.width;
+    float *scatter = fs_alloc((width + fs_min(PIECE, source.count)) * width, sizeof *scatter);
+    if (!scatter)
+        return FEWSHOT_ERROR_MEMORY;
+    float *piece = scatter + width * width;
+    memset(scatter, 0, width * width * sizeof *scatter);
+    fewshot_status status = FEWSHOT_OK;
+    for (size_t first = 0; !status && first < source.count; first += PIECE) {
+        const fs_matrix some = fs_dense(piece, fs_min(PIECE, source.count - first), width);
+        fs_read_rows(compute, source, first, some.rows, piece);
+        status = fs_multiply_add(compute, fs_transposed(some), some, scatter);
+        status = status ? status : fs_compute_progress(compute, first, source.count);
+    }
+    status = status ? status : solve(compute, scatter, width, ridge, rows, count);
+    free(scatter);
+    return status;
+}
+
+/* Woodbury's identity: (R^T R + ridge I)^-1 = (I - R^T (R R^T + ridge I)^-1 R) / ridge. */
+static fewshot_status solve_by_rows(const fs_compute *compute, fs_row_source source, float ridge,
+                                    float *rows, size_t count) {
+    const size_t size = source.count, width = source.width;
+    float *stack = fs_alloc((size + count) * (width + size), sizeof *stack);
+    if (!stack)
+        return FEWSHOT_ERROR_MEMORY;
+    float *gram = stack + (size + count) * width, *mixture = gram + size * size;
+    fs_read_rows(compute, source, 0, size, stack);
+    compute->vector->scale(stack + size * width, -1, rows, count * width);
+    const fs_matrix matrix = fs_dense(stack, size, width);
+    fewshot_status status =
+        fs_multiply(compute, fs_dense(stack, size + count, width), fs_transposed(matrix), gram);
+    status = status ? status : solve(compute, gram, size, ridge, mixture, count);
+    status =
+        status ? status : fs_multiply_add(compute, fs_dense(mixture, count, size), matrix, rows);
+    compute->vector->scale(rows, 1 / ridge, rows, count * width);
+    free(stack);
+    return status;
+}
+
+fewshot_status fs_ridge_solve(const fs_compute *compute, fs_row_source source, float ridge,
+                              float *rows, size_t count) {
+    if (fs_min(source.count, source.width) > FS_MAX_SYSTEM)
+        return fs_fail(FEWSHOT_ERROR_LIMIT,
+                       "%zu rows of width %zu: this method needs one of the two to be at most %d; "
+                       "the method prototype has no such limit",
+                       source.count, source.width, FS_MAX_SYSTEM);
+    return source.count < source.width ? solve_by_rows(compute, source, ridge, rows, count)
+                                       : solve_by_columns(compute, source, ridge, rows, count);
+}
