@@ -1,1 +1,17 @@
-sources += files('backbone.c', 'dataset.c', 'library.c', 'train.c')
+sources += files(
+  'backbone.c',
+  'calibrator.c',
+  'classifier.c',
+  'classifier_file.c',
+  'dataset.c',
+  'describe.c',
+  'evaluate.c',
+  'examples.c',
+  'examples_file.c',
+  'finetuner.c',
+  'library.c',
+  'origin.c',
+  'prototypes.c',
+  'recipe.c',
+  'train.c',
+)
