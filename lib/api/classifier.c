@@ -45,7 +45,7 @@ fewshot_status fewshot_classifier_backbone(const fewshot_classifier *classifier,
 
 /* ---- Fitting ---- */
 
-static fewshot_status fit_head(const fs_recipe *recipe, const fs_examples *examples,
+static fewshot_status fit_head(const fs_recipe *recipe, const fs_store *examples,
                                const fs_tuned *tuned, const fewshot_options *options,
                                fs_head **head) {
     if (!examples->count)
@@ -58,7 +58,7 @@ static fewshot_status fit_head(const fs_recipe *recipe, const fs_examples *examp
         extras.unit_inputs = tuned->normalizes;
     }
     fs_support support;
-    FS_TRY(fs_examples_grouped_support(examples, &support));
+    FS_TRY(fs_store_grouped_support(examples, &support));
     const fewshot_status status = fs_head_fit(&support, &extras, options, head);
     free((void *)support.groups);
     return status;
@@ -194,7 +194,7 @@ fewshot_status fewshot_classifier_predict(const fewshot_classifier *classifier,
 
     fewshot_options merged, quiet;
     fs_recipe_options(classifier->recipe, options, &merged);
-    answering job = {classifier->head, fs_examples_support(classifier->support.examples), &merged,
+    answering job = {classifier->head, fs_store_support(classifier->support.examples), &merged,
                      predictions, probabilities};
     if (!fs_head_is_transductive(classifier->head)) {
         FS_TRY(fs_options_merge(&merged, NULL, &quiet)); /* the stream reports the progress */
@@ -230,7 +230,7 @@ fewshot_status fewshot_classifier_predict_embeddings(
     FS_TRY(fs_origin_admit(&classifier->recipe->origin, embeddings, count, width));
     fewshot_options merged;
     fs_recipe_options(classifier->recipe, options, &merged);
-    const fs_support support = fs_examples_support(classifier->support.examples);
+    const fs_support support = fs_store_support(classifier->support.examples);
     return fs_head_predict(classifier->head, &support, embeddings, count, &merged, predictions,
                            probabilities);
 }

@@ -29,7 +29,7 @@ static fewshot_status save(const fewshot_classifier *classifier, const fewshot_o
 
     fs_draft draft = {0};
     fs_tensor head[FS_HEAD_TENSORS];
-    fs_examples_export(classifier->support.examples, &draft);
+    fs_store_export(classifier->support.examples, &draft);
     fs_head_tensors(classifier->head, head);
     fs_draft_tensors(&draft, HEAD, fs_head_tensor_names, head, FS_HEAD_TENSORS);
     fs_draft_field(&draft, "settings", fs_head_settings(classifier->head));
@@ -90,8 +90,8 @@ fewshot_status fs_classifier_import(const fs_saved *saved, const fewshot_options
     fewshot_classifier *made = *classifier = fs_calloc(1, sizeof *made);
     if (!made)
         return FEWSHOT_ERROR_MEMORY;
-    FS_TRY(fs_examples_import(saved, &made->support.examples));
-    const fs_support support = fs_examples_support(made->support.examples);
+    FS_TRY(fs_store_import(saved, &made->support.examples));
+    const fs_support support = fs_store_support(made->support.examples);
     if (!support.count)
         return fs_fail(FEWSHOT_ERROR_FORMAT, "the classifier has no examples");
     FS_TRY(fs_recipe_new(&made->support.examples->origin, options, &made->recipe));

@@ -17,7 +17,7 @@ static json_t *summarise(const fs_saved *saved, const fs_origin *origin, size_t 
                      classes, "settings", settings);
 }
 
-static json_t *summarise_examples(const fs_saved *saved, const fs_examples *examples,
+static json_t *summarise_examples(const fs_saved *saved, const fs_store *examples,
                                   json_t *settings) {
     size_t *counts = fs_calloc(examples->class_count, sizeof *counts);
     json_t *classes = counts ? json_array() : NULL;
@@ -30,10 +30,10 @@ static json_t *summarise_examples(const fs_saved *saved, const fs_examples *exam
 }
 
 static fewshot_status describe_prototypes(const fs_saved *saved, json_t **summary) {
-    fs_examples *examples;
-    FS_TRY(fs_examples_import(saved, &examples));
+    fs_store *examples;
+    FS_TRY(fs_store_import(saved, &examples));
     *summary = summarise_examples(saved, examples, json_object());
-    fs_examples_release(examples);
+    fs_store_release(examples);
     return FEWSHOT_OK;
 }
 

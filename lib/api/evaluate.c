@@ -8,17 +8,17 @@
 
 enum { MAX_METHODS = 64 };
 
-static fs_named_examples named(const fs_examples *examples) {
-    return (fs_named_examples){fs_examples_support(examples), (const char *const *)examples->labels,
+static fs_named_examples named(const fs_store *examples) {
+    return (fs_named_examples){fs_store_support(examples), (const char *const *)examples->labels,
                                (const char *const *)examples->sources, examples->ids};
 }
 
 /* Free `data->support.groups` whatever the status. */
-static fewshot_status view_for_testing(const fs_examples *examples, fs_named_examples *data) {
+static fewshot_status view_for_testing(const fs_store *examples, fs_named_examples *data) {
     *data = named(examples);
     if (!examples->count)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT, "there are no examples to evaluate on");
-    return fs_examples_grouped_support(examples, &data->support);
+    return fs_store_grouped_support(examples, &data->support);
 }
 
 static fewshot_status finish(fewshot_status status, json_t *report, char **json) {

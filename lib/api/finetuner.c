@@ -5,6 +5,9 @@
 #include "base/memory.h"
 #include "base/pool.h"
 
+#pragma weak fs_tune_backbone
+#pragma weak fs_tuned_free
+
 fewshot_status fewshot_finetuner_new(const fewshot_options *options,
                                      const fewshot_calibrator *calibrator,
                                      fewshot_finetuner **finetuner) {
@@ -114,7 +117,7 @@ static fewshot_status fit_frozen(const fewshot_finetuner *finetuner,
         recipe->novelty_factor = tuned->novelty_factor;
     }
     if (!status)
-        status = fs_examples_new(&origin, 0, &support.examples);
+        status = fs_store_new(&origin, 0, &support.examples);
     if (!status)
         status = fewshot_prototypes_add_images(&support, backbone, images, options);
     if (!status && unlabelled)

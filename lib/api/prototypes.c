@@ -16,7 +16,7 @@ fewshot_prototypes fs_prototypes_share(const fewshot_prototypes *prototypes) {
 }
 
 void fs_prototypes_drop(fewshot_prototypes *prototypes) {
-    fs_examples_release(prototypes->examples);
+    fs_store_release(prototypes->examples);
     fewshot_backbone_free(prototypes->unsaved);
     *prototypes = (fewshot_prototypes){0};
 }
@@ -36,7 +36,7 @@ fewshot_status fewshot_prototypes_new(size_t width, const char *identity,
     fs_origin origin;
     FS_TRY(fs_origin_init(&origin, width, identity));
     fewshot_prototypes empty = {0};
-    const fewshot_status status = fs_examples_new(&origin, 0, &empty.examples);
+    const fewshot_status status = fs_store_new(&origin, 0, &empty.examples);
     free(origin.identity);
     return status ? status : hand_out(empty, prototypes);
 }
@@ -65,26 +65,26 @@ typedef struct edit {
 } edit;
 
 static fewshot_status rewrite(fewshot_prototypes *prototypes, edit change) {
-    fs_examples *old = prototypes->examples, *copy;
-    const char **labels = fs_examples_row_labels(old);
+    fs_store *old = prototypes->examples, *copy;
+    const char **labels = fs_store_row_labels(old);
     if (!labels)
         return FEWSHOT_ERROR_MEMORY;
     for (size_t i = change.first; i < change.end; i++)
         if (old->classes[i] == change.class_index)
             labels[i] = change.new_label;
-    fewshot_status status = fs_examples_relabel(old, labels, change.added.count, &copy);
+    fewshot_status status = fs_store_relabel(old, labels, change.added.count, &copy);
     free(labels);
     if (!status)
-        status = fs_examples_append(copy, change.added);
+        status = fs_store_append(copy, change.added);
     if (!status)
         prototypes->examples = copy;
-    fs_examples_release(status ? copy : old);
+    fs_store_release(status ? copy : old);
     return status;
 }
 
 static fewshot_status append(fewshot_prototypes *prototypes, fs_new_examples rows) {
     if (fs_is_sole_owner(&prototypes->examples->shared))
-        return fs_examples_append(prototypes->examples, rows);
+        return fs_store_append(prototypes->examples, rows);
     return rewrite(prototypes, (edit){.added = rows});
 }
 
@@ -165,10 +165,10 @@ fewshot_status fewshot_prototypes_merge(fewshot_prototypes *prototypes,
     FS_REQUIRE(other);
     FS_TRY(fs_origin_match(&prototypes->examples->origin, other->examples->origin,
                            "the other prototype set"));
-    const char **labels = fs_examples_row_labels(other->examples);
+    const char **labels = fs_store_row_labels(other->examples);
     if (!labels)
         return FEWSHOT_ERROR_MEMORY;
-    const fewshot_status status = append(prototypes, fs_examples_as_rows(other->examples, labels));
+    const fewshot_status status = append(prototypes, fs_store_as_rows(other->examples, labels));
     if (!status)
         keep_if_unsaved(prototypes, other->unsaved);
     free(labels);
@@ -177,7 +177,7 @@ fewshot_status fewshot_prototypes_merge(fewshot_prototypes *prototypes,
 
 static fewshot_status relabel_class(fewshot_prototypes *prototypes, const char *label,
                                     const char *new_label) {
-    const size_t class_index = fs_examples_class(prototypes->examples, label);
+    const size_t class_index = fs_store_class(prototypes->examples, label);
     if (class_index == FEWSHOT_NONE)
         return fs_fail(FEWSHOT_ERROR_NOT_FOUND, "there is no class \"%s\"", label);
     return rewrite(prototypes, (edit){.end = prototypes->examples->count,
@@ -202,7 +202,7 @@ fewshot_status fewshot_prototypes_rename(fewshot_prototypes *prototypes, const c
 
 fewshot_status fewshot_prototypes_remove_example(fewshot_prototypes *prototypes, uint64_t id) {
     FS_REQUIRE(prototypes);
-    const fs_examples *examples = prototypes->examples;
+    const fs_store *examples = prototypes->examples;
     for (size_t i = 0; i < examples->count; i++)
         if (examples->ids[i] == id)
             return rewrite(prototypes,
@@ -238,7 +238,7 @@ fewshot_status fewshot_prototypes_example(const fewshot_prototypes *prototypes, 
                                           uint64_t *id, size_t *class_index, const char **source,
                                           const float **embedding) {
     FS_REQUIRE(prototypes);
-    const fs_examples *examples = prototypes->examples;
+    const fs_store *examples = prototypes->examples;
     if (index >= examples->count)
         return fs_fail(FEWSHOT_ERROR_NOT_FOUND, "there is no example %zu among %zu", index,
                        examples->count);
@@ -256,7 +256,7 @@ fewshot_status fewshot_prototypes_example(const fewshot_prototypes *prototypes, 
 fewshot_status fewshot_prototypes_means(const fewshot_prototypes *prototypes, float *means,
                                         size_t capacity) {
     FS_REQUIRE(prototypes);
-    const fs_support support = fs_examples_support(prototypes->examples);
+    const fs_support support = fs_store_support(prototypes->examples);
     FS_TRY(fs_check_capacity("means", means, capacity, support.class_count, support.width));
     return support.count ? fs_support_means(&support, means) : FEWSHOT_OK;
 }
@@ -266,7 +266,7 @@ fewshot_status fewshot_prototypes_classify(const fewshot_prototypes *prototypes,
                                            const fewshot_options *options, float *probabilities,
                                            size_t capacity) {
     FS_REQUIRE(prototypes);
-    const fs_support support = fs_examples_support(prototypes->examples);
+    const fs_support support = fs_store_support(prototypes->examples);
     if (!support.count)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT, "the prototype set has no examples");
     FS_TRY(fs_check_capacity("probabilities", probabilities, capacity, count, support.class_count));
@@ -275,6 +275,7 @@ fewshot_status fewshot_prototypes_classify(const fewshot_prototypes *prototypes,
     FS_TRY(fs_options_merge(NULL, options, &plain));
     FS_TRY(fewshot_options_set_string(&plain, "method", "prototype"));
     FS_TRY(fewshot_options_set_string(&plain, "recipe", "published"));
+    fs_option_put_real(&plain, FS_OPTION_UNKNOWN_RATE, 0);
     fs_head *head;
     FS_TRY(fs_head_fit(&support, NULL, &plain, &head));
     const fewshot_status status =
@@ -287,7 +288,7 @@ fewshot_status fewshot_prototypes_classify(const fewshot_prototypes *prototypes,
 
 static fewshot_status save(const fewshot_prototypes *prototypes, fs_destination destination) {
     fs_draft draft = {0};
-    fs_examples_export(prototypes->examples, &draft);
+    fs_store_export(prototypes->examples, &draft);
     return fs_draft_finish(&draft, "prototypes", destination);
 }
 
@@ -295,7 +296,7 @@ static fewshot_status load(fs_source source, fewshot_prototypes **prototypes) {
     fs_saved saved;
     fewshot_prototypes contents = {0};
     FS_TRY(fs_saved_open(source, "prototypes", &saved));
-    FS_TRY(fs_saved_finish(&saved, fs_examples_import(&saved, &contents.examples)));
+    FS_TRY(fs_saved_finish(&saved, fs_store_import(&saved, &contents.examples)));
     return hand_out(contents, prototypes);
 }
 

@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-#include "api/examples.h"
+#include "api/store.h"
 
 struct fewshot_prototypes {
-    fs_examples *examples;
+    fs_store *examples;
     /* The backbone that embedded them, if its identity could not find it again; or NULL. */
     fewshot_backbone *unsaved;
 };

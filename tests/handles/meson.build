@@ -31,7 +31,6 @@ foreach name, needs : {
   'classifier': [],
   'evaluation': [],
   'files': [],
-  'arguments': [],
   'host': german,
   'threads': [],
   'faults': faults,

@@ -217,11 +217,11 @@ START_TEST(a_test_set_is_matched_by_label)
     fewshot_prototypes *support = clusters(4, 6, 0.4f, 1), *test = clusters(5, 10, 0.4f, 2);
     assert_ok(fewshot_prototypes_remove_class(support, "1"));
     assert_ok(fewshot_prototypes_remove_class(test, "0"));
-    fewshot_classifier *classifier = fitted(support, "");
+    fewshot_classifier *classifier = fitted(support, "method=ridge");
     char *text;
     assert_ok(fewshot_classifier_evaluate(classifier, test, NULL, &text));
     json_t *report = parsed(text);
-    assert_json(member(report, 0, "method"), "\"auto\"");
+    assert_json(member(report, 0, "method"), "\"ridge\"");
     assert_json(member(report, 0, "untested"), "[\"0\"]");
     assert_json(member(report, 0, "unknown_classes"), "[\"1\",\"4\"]");
     assert_json(member(report, 0, "confusion"), "[[1,1,10],[2,2,10]]");

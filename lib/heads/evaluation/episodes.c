@@ -138,9 +138,12 @@ static fewshot_status measure(trial *job, const fs_contestant *contestant, fs_su
                             .method = &contestant->options,
                             .accuracies = job->accuracies,
                             .rounds = job->episodes};
+    const double unknown_rate = fs_option_real(&job->quiet, FS_OPTION_UNKNOWN_RATE);
+    fs_option_put_real(&job->quiet, FS_OPTION_UNKNOWN_RATE, 0);
     const double start = fs_now();
     FS_TRY(play_all(job, job->episodes, false));
     summary->seconds = fs_now() - start;
+    fs_option_put_real(&job->quiet, FS_OPTION_UNKNOWN_RATE, unknown_rate);
     FS_TRY(play_all(job, job->open_episodes, true));
     summary->open_set = mean_open_set(job);
     summary->accuracy = fs_estimate_mean(job->accuracies, NULL, NULL, job->episodes);

@@ -1,4 +1,4 @@
-#include "api/examples.h"
+#include "api/store.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@
 
 /* ---- Storage ---- */
 
-static void lay_out(fs_examples *examples, fs_layout *layout) {
+static void lay_out(fs_store *examples, fs_layout *layout) {
     const size_t capacity = examples->capacity;
     examples->embeddings = fs_carve(layout, capacity, examples->origin.width * sizeof(float));
     examples->classes = fs_carve(layout, capacity, sizeof *examples->classes);
@@ -18,8 +18,8 @@ static void lay_out(fs_examples *examples, fs_layout *layout) {
 }
 
 /* Moves the arrays to a new allocation. The old one is still the caller's to read and to free. */
-static fewshot_status move_to_capacity(fs_examples *examples, size_t capacity) {
-    fs_examples moved = {.origin = examples->origin, .capacity = capacity};
+static fewshot_status move_to_capacity(fs_store *examples, size_t capacity) {
+    fs_store moved = {.origin = examples->origin, .capacity = capacity};
     fs_layout layout = {0};
     lay_out(&moved, &layout);
     FS_TRY(fs_layout_allocate(&layout));
@@ -43,8 +43,8 @@ static void free_strings(char **strings, size_t count) {
         free(strings[i]);
 }
 
-fewshot_status fs_examples_new(const fs_origin *origin, size_t capacity, fs_examples **examples) {
-    fs_examples *made = *examples = fs_calloc(1, sizeof *made);
+fewshot_status fs_store_new(const fs_origin *origin, size_t capacity, fs_store **examples) {
+    fs_store *made = *examples = fs_calloc(1, sizeof *made);
     if (!made)
         return FEWSHOT_ERROR_MEMORY;
     fs_pool_retain();
@@ -52,13 +52,13 @@ fewshot_status fs_examples_new(const fs_origin *origin, size_t capacity, fs_exam
     if (!status)
         status = move_to_capacity(made, capacity);
     if (status) {
-        fs_examples_release(made);
+        fs_store_release(made);
         *examples = NULL;
     }
     return status;
 }
 
-void fs_examples_release(fs_examples *examples) {
+void fs_store_release(fs_store *examples) {
     if (!examples || !fs_release(&examples->shared))
         return;
     free_strings(examples->sources, examples->count);
@@ -91,7 +91,7 @@ static bool locate(char *const *labels, size_t count, const char *label, size_t 
     return false;
 }
 
-size_t fs_examples_class(const fs_examples *examples, const char *label) {
+size_t fs_store_class(const fs_store *examples, const char *label) {
     size_t at;
     return locate(examples->labels, examples->class_count, label, &at) ? at : FEWSHOT_NONE;
 }
@@ -106,9 +106,9 @@ typedef struct staged {
     uint32_t *renumbered; /* what each old class's index becomes */
 } staged;
 
-static fewshot_status stage_label(staged *stage, const fs_examples *examples, const char *label) {
+static fewshot_status stage_label(staged *stage, const fs_store *examples, const char *label) {
     size_t at;
-    if (fs_examples_class(examples, label) != FEWSHOT_NONE ||
+    if (fs_store_class(examples, label) != FEWSHOT_NONE ||
         locate(stage->labels, stage->label_count, label, &at))
         return FEWSHOT_OK;
     FS_TRY(fs_check_class_count(examples->class_count + stage->label_count + 1));
@@ -129,7 +129,7 @@ static bool stage_text(const char *const *texts, size_t row, char **copy) {
     return *copy;
 }
 
-static fewshot_status stage_rows(staged *stage, fs_examples *examples, fs_new_examples rows) {
+static fewshot_status stage_rows(staged *stage, fs_store *examples, fs_new_examples rows) {
     stage->sources = fs_calloc(rows.count, 2 * sizeof(char *));
     if (!stage->sources)
         return FEWSHOT_ERROR_MEMORY;
@@ -157,7 +157,7 @@ static fewshot_status stage_rows(staged *stage, fs_examples *examples, fs_new_ex
 }
 
 /* Merges the new labels in from the back. Classes before the first of them keep their numbers. */
-static void commit_labels(fs_examples *examples, const staged *stage) {
+static void commit_labels(fs_store *examples, const staged *stage) {
     char **labels = examples->labels;
     size_t old = examples->class_count;
     for (size_t fresh = stage->label_count; fresh;) {
@@ -175,7 +175,7 @@ static void commit_labels(fs_examples *examples, const staged *stage) {
     examples->class_count += stage->label_count;
 }
 
-static void commit_rows(fs_examples *examples, const staged *stage, fs_new_examples rows) {
+static void commit_rows(fs_store *examples, const staged *stage, fs_new_examples rows) {
     const size_t width = examples->origin.width, row_size = width * sizeof(float);
     memcpy(examples->sources + examples->count, stage->sources, stage->count * sizeof(char *));
     memcpy(examples->groups + examples->count, stage->groups, stage->count * sizeof(char *));
@@ -184,7 +184,7 @@ static void commit_rows(fs_examples *examples, const staged *stage, fs_new_examp
         if (!rows.labels[row])
             continue;
         if (strcmp(rows.labels[row], examples->labels[class_index]) != 0)
-            class_index = fs_examples_class(examples, rows.labels[row]);
+            class_index = fs_store_class(examples, rows.labels[row]);
         const size_t at = examples->count++;
         memcpy(examples->embeddings + at * width, (const char *)rows.embeddings + row * row_size,
                row_size);
@@ -193,7 +193,7 @@ static void commit_rows(fs_examples *examples, const staged *stage, fs_new_examp
     }
 }
 
-fewshot_status fs_examples_append(fs_examples *examples, fs_new_examples rows) {
+fewshot_status fs_store_append(fs_store *examples, fs_new_examples rows) {
     if (rows.count > FS_MAX_EXAMPLES - examples->count)
         return fs_fail(FEWSHOT_ERROR_LIMIT, "the examples are past the limit of %d",
                        FS_MAX_EXAMPLES);
@@ -221,25 +221,25 @@ fewshot_status fs_examples_append(fs_examples *examples, fs_new_examples rows) {
 
 /* ---- Copying ---- */
 
-const char **fs_examples_row_labels(const fs_examples *examples) {
+const char **fs_store_row_labels(const fs_store *examples) {
     const char **labels = fs_alloc(examples->count, sizeof *labels);
     for (size_t i = 0; labels && i < examples->count; i++)
         labels[i] = examples->labels[examples->classes[i]];
     return labels;
 }
 
-fs_new_examples fs_examples_as_rows(const fs_examples *examples, const char *const *labels) {
+fs_new_examples fs_store_as_rows(const fs_store *examples, const char *const *labels) {
     return (fs_new_examples){examples->count, examples->embeddings, labels,
                              (const char *const *)examples->sources,
                              (const char *const *)examples->groups};
 }
 
-fewshot_status fs_examples_relabel(const fs_examples *examples, const char *const *labels,
-                                   size_t spare, fs_examples **copy) {
-    FS_TRY(fs_examples_new(&examples->origin, examples->count + spare, copy));
-    const fewshot_status status = fs_examples_append(*copy, fs_examples_as_rows(examples, labels));
+fewshot_status fs_store_relabel(const fs_store *examples, const char *const *labels, size_t spare,
+                                fs_store **copy) {
+    FS_TRY(fs_store_new(&examples->origin, examples->count + spare, copy));
+    const fewshot_status status = fs_store_append(*copy, fs_store_as_rows(examples, labels));
     if (status) {
-        fs_examples_release(*copy);
+        fs_store_release(*copy);
         *copy = NULL;
         return status;
     }
@@ -252,7 +252,7 @@ fewshot_status fs_examples_relabel(const fs_examples *examples, const char *cons
 
 /* ---- Views ---- */
 
-fs_support fs_examples_support(const fs_examples *examples) {
+fs_support fs_store_support(const fs_store *examples) {
     return (fs_support){.embeddings = examples->embeddings,
                         .classes = examples->classes,
                         .count = examples->count,
@@ -264,8 +264,8 @@ static int by_group(const void *a, const void *b) {
     return strcmp(**(char **const *)a, **(char **const *)b);
 }
 
-fewshot_status fs_examples_grouped_support(const fs_examples *examples, fs_support *support) {
-    *support = fs_examples_support(examples);
+fewshot_status fs_store_grouped_support(const fs_store *examples, fs_support *support) {
+    *support = fs_store_support(examples);
     uint32_t *numbers = fs_calloc(examples->count, sizeof *numbers);
     char ***named = numbers ? fs_alloc(examples->count, sizeof *named) : NULL;
     if (!named) {

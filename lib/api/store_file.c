@@ -1,10 +1,10 @@
 /* The examples in a saved prototype set or classifier. */
 #include <string.h>
 
-#include "api/examples.h"
+#include "api/store.h"
 #include "base/memory.h"
 
-void fs_examples_export(const fs_examples *examples, fs_draft *draft) {
+void fs_store_export(const fs_store *examples, fs_draft *draft) {
     const size_t count = examples->count;
     fs_origin_export(&examples->origin, draft);
     fs_draft_field(draft, "next_id", json_integer((json_int_t)examples->next_id));
@@ -45,15 +45,15 @@ static fewshot_status read_labels(const fs_saved *saved, size_t count, stored *f
 }
 
 /* A head's outputs follow the stored order of the classes, which must therefore be ours. */
-static fewshot_status check_class_order(const fs_examples *examples, const stored *found) {
+static fewshot_status check_class_order(const fs_store *examples, const stored *found) {
     for (size_t i = 0; i < found->class_count; i++)
-        if (fs_examples_class(examples, found->labels[i]) != i)
+        if (fs_store_class(examples, found->labels[i]) != i)
             return fs_fail(FEWSHOT_ERROR_FORMAT, "the class \"%s\" is empty or out of order",
                            found->labels[i]);
     return FEWSHOT_OK;
 }
 
-static fewshot_status read_ids(const fs_saved *saved, fs_examples *examples) {
+static fewshot_status read_ids(const fs_saved *saved, fs_store *examples) {
     const fs_tensor *ids;
     FS_TRY(fs_saved_tensor(saved, "ids", FS_I64, FS_SHAPE(examples->count), &ids));
     memcpy(examples->ids, ids->data, fs_tensor_bytes(ids));
@@ -66,7 +66,7 @@ static fewshot_status read_ids(const fs_saved *saved, fs_examples *examples) {
     return sound ? FEWSHOT_OK : fs_fail(FEWSHOT_ERROR_FORMAT, "the examples' ids do not ascend");
 }
 
-static fewshot_status read_rows(const fs_saved *saved, fs_examples *examples, stored *found) {
+static fewshot_status read_rows(const fs_saved *saved, fs_store *examples, stored *found) {
     const size_t width = examples->origin.width;
     const fs_tensor *embeddings;
     FS_TRY(
@@ -75,8 +75,7 @@ static fewshot_status read_rows(const fs_saved *saved, fs_examples *examples, st
     FS_TRY(read_labels(saved, count, found));
     FS_TRY(fs_saved_strings(saved, "sources", count, count, &found->sources, &count));
     FS_TRY(fs_saved_strings(saved, "groups", count, count, &found->groups, &count));
-    FS_TRY(
-        fs_examples_append(examples, (fs_new_examples){count, embeddings->data, found->row_labels,
+    FS_TRY(fs_store_append(examples, (fs_new_examples){count, embeddings->data, found->row_labels,
                                                        found->sources, found->groups}));
     fs_tensor_drop_pages(embeddings, 0, count * width);
     FS_TRY(fs_check_finite(examples->embeddings, count, width));
@@ -84,16 +83,16 @@ static fewshot_status read_rows(const fs_saved *saved, fs_examples *examples, st
     return read_ids(saved, examples);
 }
 
-fewshot_status fs_examples_import(const fs_saved *saved, fs_examples **examples) {
+fewshot_status fs_store_import(const fs_saved *saved, fs_store **examples) {
     fs_origin origin;
     stored found = {0};
     *examples = NULL;
     FS_TRY(fs_origin_import(saved, &origin));
-    fewshot_status status = fs_examples_new(&origin, 0, examples);
+    fewshot_status status = fs_store_new(&origin, 0, examples);
     if (!status)
         status = read_rows(saved, *examples, &found);
     if (status) {
-        fs_examples_release(*examples);
+        fs_store_release(*examples);
         *examples = NULL;
     }
     free(found.labels);
