@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time decoding and resizing on one core, beside Pillow.
 
-Both sides go from a file's bytes to the same size, about 256 pixels high for a 4:3 photo. The larger
-inputs are mosaics of the folder's photos, so that they hold as much detail as a camera's would.
+Both sides go from a file's bytes to the same size, about 256 pixels high for a 4:3 photo. The
+inputs are mosaics of the folder's photos, so that large ones are as detailed as a camera's.
 """
 
 from __future__ import annotations

@@ -11,17 +11,16 @@ INLINE fs_pixel pixel_of(uint32_t red, uint32_t green, uint32_t blue) {
 
 /* `red` and `blue` are the offsets of those channels, in this function and the next. */
 INLINE void pack_opaque(const uint8_t *from, int red, int blue, size_t count, fs_pixel *to) {
-    const quad zero = {0};
+    const quad colours = {255, 255, 255, 0, 255, 255, 255, 0, 255, 255, 255, 0, 255, 255, 255, 0};
     size_t x = 0;
     for (; 3 * x + sizeof(quad) <= 3 * count; x += 4) {
         quad v;
         memcpy(&v, from + 3 * x, sizeof v);
         if (red == 0)
-            v = __builtin_shufflevector(v, zero, 0, 1, 2, 16, 3, 4, 5, 16, 6, 7, 8, 16, 9, 10, 11,
-                                        16);
+            v = __builtin_shufflevector(v, v, 0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0);
         else
-            v = __builtin_shufflevector(v, zero, 2, 1, 0, 16, 5, 4, 3, 16, 8, 7, 6, 16, 11, 10, 9,
-                                        16);
+            v = __builtin_shufflevector(v, v, 2, 1, 0, 0, 5, 4, 3, 0, 8, 7, 6, 0, 11, 10, 9, 0);
+        v &= colours;
         memcpy(to + x, &v, sizeof v);
     }
     for (; x < count; x++)

@@ -9,7 +9,7 @@ static fs_preprocessing draw_preprocessing(fs_random random) {
     fs_preprocessing preprocessing = {.std = {1, 1, 1}};
     preprocessing.side = 1 + fs_random_below(&random, 40);
     preprocessing.resized = preprocessing.side + fs_random_below(&random, 8);
-    preprocessing.framing = (fs_framing)fs_random_below(&random, FS_FRAMING_SQUARE + 1);
+    preprocessing.framing = (fs_framing)fs_random_below(&random, FS_FRAMING_FIT);
     preprocessing.filter = (fs_filter)fs_random_below(&random, 2);
     preprocessing.isa = (fs_isa)fs_random_below(&random, FS_ISA_AVX2 + 1);
     return preprocessing;

@@ -5,11 +5,13 @@
 
 #include <jpeglib.h>
 
+#include "io/images/codecs/jpeg_means.h"
 #include "pictures.h"
 
 typedef struct recipe {
     J_COLOR_SPACE space; /* JCS_UNKNOWN: the usual */
-    bool progressive, arithmetic;
+    bool progressive, arithmetic, own_codes;
+    int quality, luma_across, luma_down; /* unless 0 */
     unsigned restart_interval, orientation;
     bool big_endian;
     unsigned height; /* unless 0, the picture's rows repeat down to this */
@@ -62,7 +64,12 @@ static fs_bytes encode(picture image, recipe how) {
     jpeg_set_defaults(&jpeg);
     if (how.space)
         jpeg_set_colorspace(&jpeg, how.space);
-    jpeg_set_quality(&jpeg, 95, TRUE);
+    jpeg_set_quality(&jpeg, how.quality ? how.quality : 95, TRUE);
+    if (how.luma_across) {
+        jpeg.comp_info[0].h_samp_factor = how.luma_across;
+        jpeg.comp_info[0].v_samp_factor = how.luma_down;
+    }
+    jpeg.optimize_coding = how.own_codes;
     jpeg.arith_code = how.arithmetic;
     jpeg.restart_interval = how.restart_interval;
     if (how.progressive)
@@ -92,15 +99,21 @@ static const recipe KINDS[] = {
     {.restart_interval = 3},
     {.arithmetic = true},
     {.arithmetic = true, .progressive = true},
+    {.luma_across = 4, .luma_down = 1},
     {.space = JCS_RGB},
     {.space = JCS_CMYK},
     {.space = JCS_YCCK},
 };
 
+/* Chroma at a quarter of the resolution loses twice as much as the usual half. */
+static double coarseness(recipe how) {
+    return how.luma_across == 4 ? 2 : 1;
+}
+
 START_TEST(every_kind_shows_its_colours)
 {
     const picture image = waves(90, 61);
-    ck_assert_double_lt(error_of(encode(image, KINDS[_i]), image, 90), 2);
+    ck_assert_double_lt(error_of(encode(image, KINDS[_i]), image, 90), 2 * coarseness(KINDS[_i]));
     free(image.rgb);
 }
 END_TEST
@@ -121,15 +134,118 @@ START_TEST(every_kind_decodes_at_reduced_scale)
 {
     const picture image = waves(1203, 901);
     for (size_t side = _i ? 100 : 400; side >= 100; side /= 2)
-        ck_assert_double_lt(error_of(encode(image, KINDS[_i]), image, side), 1);
+        ck_assert_double_lt(error_of(encode(image, KINDS[_i]), image, side), coarseness(KINDS[_i]));
     free(image.rgb);
 }
 END_TEST
 
-START_TEST(a_large_progressive_file_fails_when_cut_in_a_skipped_scan)
+/* The file at an eighth of its size, through libjpeg or through the fast path alone. */
+static picture eighth_of(fs_bytes file, bool fast) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    jpeg_create_decompress(&jpeg);
+    jpeg_mem_src(&jpeg, file.data, file.size);
+    jpeg_read_header(&jpeg, TRUE);
+    const picture result =
+        blank_picture(fs_divide_up(jpeg.image_width, 8), fs_divide_up(jpeg.image_height, 8));
+    if (fast) {
+        const fs_preprocessing unchanged = {.side = 1000, .framing = FS_FRAMING_FIT};
+        const bool grey = jpeg.num_components == 1;
+        const fs_frame frame = {.width = result.width,
+                                .height = result.height,
+                                .format = grey ? FEWSHOT_PIXELS_GREY : FEWSHOT_PIXELS_RGB};
+        fs_resizer resizer = {.preprocessing = &unchanged};
+        assert_ok(fs_resizer_start(&resizer, &frame));
+        ck_assert(fs_jpeg_feed_block_means(&jpeg, &resizer));
+        fs_resizer_finish(&resizer, result.rgb);
+        fs_resizer_release(&resizer);
+    } else {
+        jpeg.scale_denom = 8;
+        jpeg.out_color_space = JCS_RGB;
+        jpeg_start_decompress(&jpeg);
+        for (uint8_t *row = result.rgb; jpeg.output_scanline < result.height;
+             row += 3 * result.width)
+            jpeg_read_scanlines(&jpeg, &row, 1);
+    }
+    jpeg_destroy_decompress(&jpeg);
+    return result;
+}
+
+static picture block_means(picture image) {
+    const picture means =
+        blank_picture(fs_divide_up(image.width, 8), fs_divide_up(image.height, 8));
+    for (size_t i = 0; i < 3 * means.width * means.height; i++) {
+        unsigned sum = 32;
+        for (size_t k = 0; k < 64; k++) {
+            const size_t x = fs_min(i / 3 % means.width * 8 + k % 8, image.width - 1);
+            const size_t y = fs_min(i / 3 / means.width * 8 + k / 8, image.height - 1);
+            sum += image.rgb[3 * (y * image.width + x) + i % 3];
+        }
+        means.rgb[i] = (uint8_t)(sum / 64);
+    }
+    return means;
+}
+
+/* Both approximate halved chroma, each in its own way. Otherwise they give the same bits. */
+static void assert_paths_agree(picture image, recipe how) {
+    const fs_bytes file = encode(image, how);
+    const picture fast = eighth_of(file, true), slow = eighth_of(file, false);
+    const picture truth = block_means(image);
+    if (how.space == JCS_GRAYSCALE || how.luma_across * how.luma_down == 1)
+        ck_assert_double_eq(difference(fast, slow), 0);
+    else
+        ck_assert_double_lt(difference(fast, truth), difference(slow, truth) + 1.5);
+    free(truth.rgb), free(fast.rgb), free(slow.rgb), free((void *)file.data);
+}
+
+/* Waves under noise that grows down the picture, so that blocks are of every length. */
+static picture grainy_waves(size_t width, size_t height) {
+    const picture result = waves(width, height), noise = noise_picture(width, height);
+    for (size_t i = 0, count = 3 * width * height; i < count; i++)
+        result.rgb[i] = (uint8_t)((result.rgb[i] * (count - i) + noise.rgb[i] * i) / count);
+    free(noise.rgb);
+    return result;
+}
+
+START_TEST(the_fast_path_agrees_with_libjpeg)
+{
+    static const int layouts[][2] = {{1, 1}, {2, 2}, {2, 1}, {1, 2}, {2, 2}};
+    static const unsigned restart_intervals[] = {0, 1, 13};
+    const picture image = grainy_waves(403, 293);
+    recipe how = {.space = _i == 4 ? JCS_GRAYSCALE : JCS_YCbCr,
+                  .luma_across = layouts[_i][0],
+                  .luma_down = layouts[_i][1]};
+    for (int i = 0; i < 12; i++) {
+        how.quality = 100 - 5 * i;
+        how.own_codes = i % 2;
+        how.restart_interval = restart_intervals[i % 3];
+        assert_paths_agree(image, how);
+    }
+    free(image.rgb);
+}
+END_TEST
+
+/* Blocks of only the finest wave give the longest runs the shortest codes, and no end symbol. */
+START_TEST(the_fast_path_steps_over_runs_of_zeros)
+{
+    const picture image = blank_picture(320, 64);
+    for (size_t i = 0; i < image.width * image.height; i++) {
+        const size_t x = i % image.width, y = i / image.width;
+        const double finest = cos((double)(2 * (x % 8) + 1) * 7 * M_PI / 16) *
+                              cos((double)(2 * (y % 8) + 1) * 7 * M_PI / 16);
+        memset(image.rgb + 3 * i, (int)(128 + 25 * finest) + 2 * (int)(x / 32), 3);
+    }
+    assert_paths_agree(image, (recipe){.space = JCS_GRAYSCALE, .quality = 50, .own_codes = true});
+    free(image.rgb);
+}
+END_TEST
+
+/* Whether the end is stepped over by the fast path or lies in a scan that is skipped. */
+START_TEST(a_large_file_fails_when_cut_short)
 {
     const picture rows = noise_picture(1100, 9);
-    const fs_bytes file = encode(rows, (recipe){.progressive = true, .height = 1000});
+    const fs_bytes file =
+        encode(rows, (recipe){.progressive = _i & 1, .restart_interval = _i & 2, .height = 1000});
     assert_ok(decoding(file));
     assert_fails(decoding((fs_bytes){file.data, file.size - 100}), FEWSHOT_ERROR_FORMAT,
                  "cut short");
@@ -214,7 +330,9 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_kind_shows_its_colours, 0, FS_COUNT(KINDS));
     tcase_add_loop_test(tests, every_kind_fails_when_cut_short, 0, FS_COUNT(KINDS));
     tcase_add_loop_test(tests, every_kind_decodes_at_reduced_scale, 0, FS_COUNT(KINDS));
-    tcase_add_test(tests, a_large_progressive_file_fails_when_cut_in_a_skipped_scan);
+    tcase_add_loop_test(tests, the_fast_path_agrees_with_libjpeg, 0, 5);
+    tcase_add_test(tests, the_fast_path_steps_over_runs_of_zeros);
+    tcase_add_loop_test(tests, a_large_file_fails_when_cut_short, 0, 4);
     tcase_add_test(tests, a_small_file_is_never_reduced);
     tcase_add_loop_test(tests, every_orientation_comes_out_upright, 0, 16);
     tcase_add_loop_test(tests, harmless_faults_are_forgiven, 0, 3);

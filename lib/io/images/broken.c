@@ -43,7 +43,8 @@ static entry *merge(entry *a, entry *b) {
 
 /* A merge sort in place, since reporting cannot fail: runs[i] is empty or holds 2^i entries. */
 static entry *sorted(entry *list) {
-    entry *runs[8 * sizeof(size_t)] = {0};
+    enum { MOST_RUNS = 64 };
+    entry *runs[MOST_RUNS] = {0};
     while (list) {
         entry *run = list;
         list = list->next;
@@ -53,7 +54,7 @@ static entry *sorted(entry *list) {
             run = merge(runs[i], run);
         runs[i] = run;
     }
-    for (size_t i = 0; i < FS_COUNT(runs); i++)
+    for (size_t i = 0; i < MOST_RUNS; i++)
         list = merge(runs[i], list);
     return list;
 }

@@ -102,7 +102,10 @@ fewshot_status fs_decode_image(fs_bytes file, fs_resizer *resizer) {
         return fs_fail(FEWSHOT_ERROR_FORMAT, "not an image in any known format");
     if (!kind->decode)
         return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "this build cannot decode %s images", kind->name);
+    errno = 0;
     const fewshot_status status = kind->decode(file, resizer);
+    if (status && errno == ENOMEM)
+        return fs_fail(FEWSHOT_ERROR_MEMORY, "out of memory while decoding");
     if (status == FEWSHOT_ERROR_FORMAT)
         return fs_fail_within(status, "damaged %s image", kind->name);
     if (status == FEWSHOT_ERROR_UNSUPPORTED)

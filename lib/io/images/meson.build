@@ -21,6 +21,9 @@ linked_codecs = {
   'png': dependency('libpng', version: '>=1.6', required: get_option('png')),
   'webp': dependency('libwebpdemux', required: get_option('webp')),
 }
+if linked_codecs['jpeg'].found()
+  sources += files('codecs/huffman.c', 'codecs/jpeg_means.c')
+endif
 if linked_codecs['webp'].found()
   library_deps += dependency('libwebp')
 endif

@@ -47,9 +47,7 @@ fewshot_status fs_decode_bmp(fs_bytes file, fs_resizer *resizer) {
     uint8_t *pixels = stbi_load_from_memory(file.data, (int)fs_min(file.size, INT_MAX), &width,
                                             &height, &channels, STBI_rgb_alpha);
     if (!pixels)
-        return strcmp(stbi_failure_reason(), "outofmem") != 0
-                   ? fs_fail(FEWSHOT_ERROR_FORMAT, "%s", stbi_failure_reason())
-                   : fs_fail_codec_memory();
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "%s", stbi_failure_reason());
     fs_resizer_feed(resizer, pixels, 4 * frame.width, frame.height);
     stbi_image_free(pixels);
     return FEWSHOT_OK;

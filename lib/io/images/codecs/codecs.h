@@ -1,5 +1,6 @@
 /* One decoder per format. Each gets a file with its format's signature, starts the resizer and
- * feeds it every row of the first picture. The caller adds the format's name to a message. */
+ * feeds it every row of the first picture. The caller adds the format's name to a message, and
+ * tells a lack of memory from the damage that the libraries report it as. */
 #pragma once
 
 #include "base/file.h"
@@ -12,7 +13,6 @@ fs_decoder fs_decode_jpeg, fs_decode_png, fs_decode_webp, fs_decode_gif, fs_deco
     fs_decode_pnm, fs_decode_tiff, fs_decode_heif;
 
 #define fs_fail_cut_short() fs_fail(FEWSHOT_ERROR_FORMAT, "the file is cut short")
-#define fs_fail_codec_memory() fs_fail(FEWSHOT_ERROR_MEMORY, "out of memory while decoding")
 
 /* A file in memory, for libraries that read through a callback. */
 typedef struct fs_cursor {

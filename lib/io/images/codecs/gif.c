@@ -28,8 +28,6 @@ static int read_bytes(GifFileType *gif, GifByteType *to, int size) {
 }
 
 static fewshot_status failure(const decoder *self, int code) {
-    if (code == D_GIF_ERR_NOT_ENOUGH_MEM)
-        return fs_fail_codec_memory();
     const char *text = code == D_GIF_ERR_READ_FAILED ? NULL : self->lib.GifErrorString(code);
     return text ? fs_fail(FEWSHOT_ERROR_FORMAT, "%s", text) : fs_fail_cut_short();
 }
@@ -120,10 +118,9 @@ fewshot_status fs_decode_gif(fs_bytes file, fs_resizer *resizer) {
     FS_TRY(fs_load_functions("libgif.so.7", FUNCTIONS(FS_FUNCTION_NAME), &self.lib));
     fs_cursor cursor = {.file = file};
     int code = 0;
-    errno = 0; /* giflib blames the file if it cannot allocate the screen's colours */
     self.gif = self.lib.DGifOpen(&cursor, read_bytes, &code);
     if (!self.gif)
-        return failure(&self, errno == ENOMEM ? D_GIF_ERR_NOT_ENOUGH_MEM : code);
+        return failure(&self, code);
     const fewshot_status status = decode(&self, resizer);
     self.lib.DGifCloseFile(self.gif, &code);
     return status;

@@ -41,8 +41,6 @@ static fewshot_status checked(struct heif_error error) {
         return FEWSHOT_OK;
     if (error.subcode == heif_suberror_Security_limit_exceeded)
         return fs_fail(FEWSHOT_ERROR_LIMIT, "%s", error.message);
-    if (error.code == heif_error_Memory_allocation_error)
-        return fs_fail_codec_memory();
     const bool unsupported = error.code == heif_error_Unsupported_feature ||
                              error.code == heif_error_Unsupported_filetype;
     return fs_fail(unsupported ? FEWSHOT_ERROR_UNSUPPORTED : FEWSHOT_ERROR_FORMAT, "%s",

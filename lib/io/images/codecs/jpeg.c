@@ -8,6 +8,7 @@
 #include <jerror.h>
 
 #include "io/images/codecs/codecs.h"
+#include "io/images/codecs/jpeg_means.h"
 #include "io/images/exif.h"
 
 enum {
@@ -40,8 +41,6 @@ static void on_error(j_common_ptr jpeg) {
     char text[JMSG_LENGTH_MAX];
     jpeg->err->format_message(jpeg, text);
     switch (jpeg->err->msg_code) {
-    case JERR_OUT_OF_MEMORY:
-        escape(self, fs_fail_codec_memory());
     case JERR_BAD_PRECISION:
         escape(self, refuse_precision(self->jpeg.data_precision));
     case JERR_SOF_UNSUPPORTED:
@@ -150,6 +149,8 @@ static fewshot_status decode(decoder *self, fs_bytes file, fs_resizer *resizer) 
                       .orientation = orientation_of(jpeg)};
     frame.halvings = fs_resizer_halvings(resizer, &frame, MOST_HALVINGS);
     FS_TRY(fs_resizer_start(resizer, &frame));
+    if (frame.halvings == MOST_HALVINGS && fs_jpeg_feed_block_means(jpeg, resizer))
+        return FEWSHOT_OK;
     jpeg->scale_num = 1;
     jpeg->scale_denom = 1u << frame.halvings;
     /* One Huffman scan warns if it runs out of bits, so it is whole even without the end marker. */

@@ -11,7 +11,6 @@ typedef struct decoder {
     png_infop info;
     fs_cursor cursor;
     uint8_t *rows;
-    bool out_of_memory;
     fewshot_status status;
 } decoder;
 
@@ -23,13 +22,6 @@ static void on_error(png_structp png, const char *text) {
 
 static void on_warning(png_structp png, const char *text) {
     (void)png, (void)text;
-}
-
-static void *allocate(png_structp png, png_alloc_size_t size) {
-    decoder *self = png_get_mem_ptr(png);
-    void *memory = malloc(size);
-    self->out_of_memory |= !memory;
-    return memory;
 }
 
 static void read_bytes(png_structp png, png_bytep to, size_t size) {
@@ -108,13 +100,13 @@ static void try_to_decode(decoder *self, fs_resizer *resizer) {
 
 fewshot_status fs_decode_png(fs_bytes file, fs_resizer *resizer) {
     decoder self = {.cursor.file = file};
-    self.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning, &self,
-                                        allocate, NULL);
+    self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.info = png_create_info_struct(self.png);
     if (self.info)
         try_to_decode(&self, resizer);
-    const bool out_of_memory = self.out_of_memory || !self.info;
+    else
+        self.status = fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "libpng did not start");
     png_destroy_read_struct(&self.png, &self.info, NULL);
     free(self.rows);
-    return out_of_memory ? fs_fail_codec_memory() : self.status;
+    return self.status;
 }

@@ -62,11 +62,6 @@ static int on_message(TIFF *tiff, void *reason, const char *module, const char *
     return 1;
 }
 
-/* libtiff tells of a lack of memory only in words, of many kinds. */
-static fewshot_status failure(const decoder *self, fewshot_status status) {
-    return errno == ENOMEM ? fs_fail_codec_memory() : fs_fail(status, "%s", self->reason);
-}
-
 static uint32_t field_or(const decoder *self, uint32_t tag, uint32_t absent) {
     uint32_t value;
     return self->lib.TIFFGetField(self->tiff, tag, &value) ? value : absent;
@@ -97,7 +92,7 @@ static fewshot_status read_bands(decoder *self, TIFFRGBAImage *image, fs_resizer
         const size_t rows = fs_min(band, height - y);
         image->row_offset = (int)y;
         if (!self->lib.TIFFRGBAImageGet(image, raster, (uint32_t)width, (uint32_t)rows)) {
-            status = failure(self, FEWSHOT_ERROR_FORMAT);
+            status = fs_fail(FEWSHOT_ERROR_FORMAT, "%s", self->reason);
             break;
         }
         if (is_premultiplied(image))
@@ -113,7 +108,7 @@ static fewshot_status decode(decoder *self, fs_resizer *resizer) {
         return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "it begins with a preview, as camera RAW does");
     TIFFRGBAImage image;
     if (!self->lib.TIFFRGBAImageBegin(&image, self->tiff, true, self->reason))
-        return failure(self, FEWSHOT_ERROR_UNSUPPORTED);
+        return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "%s", self->reason);
     const fs_frame frame = {.width = image.width,
                             .height = image.height,
                             .format = FEWSHOT_PIXELS_RGBA,
@@ -132,17 +127,16 @@ fewshot_status fs_decode_tiff(fs_bytes file, fs_resizer *resizer) {
     FS_TRY(fs_load_functions("libtiff.so.6", FUNCTIONS(FS_FUNCTION_NAME), &self.lib));
     TIFFOpenOptions *options = self.lib.TIFFOpenOptionsAlloc();
     if (!options)
-        return fs_fail_codec_memory();
+        return FEWSHOT_ERROR_MEMORY;
     self.lib.TIFFOpenOptionsSetMaxSingleMemAlloc(options, MAX_BLOCK);
     self.lib.TIFFOpenOptionsSetErrorHandlerExtR(options, on_message, self.reason);
     self.lib.TIFFOpenOptionsSetWarningHandlerExtR(options, on_message, NULL);
-    errno = 0;
     /* Nothing is written, but a function for it is required. */
     self.tiff = self.lib.TIFFClientOpenExt("TIFF", "rm", &self.cursor, read_bytes, read_bytes, seek,
                                            close_nothing, size_of, NULL, NULL, options);
     self.lib.TIFFOpenOptionsFree(options);
     if (!self.tiff)
-        return failure(&self, FEWSHOT_ERROR_FORMAT);
+        return fs_fail(FEWSHOT_ERROR_FORMAT, "%s", self.reason);
     const fewshot_status status = decode(&self, resizer);
     self.lib.TIFFClose(self.tiff);
     return status;

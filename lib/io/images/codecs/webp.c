@@ -9,8 +9,6 @@ static fewshot_status status_of(VP8StatusCode code) {
     switch (code) {
     case VP8_STATUS_OK:
         return FEWSHOT_OK;
-    case VP8_STATUS_OUT_OF_MEMORY:
-        return fs_fail_codec_memory();
     case VP8_STATUS_NOT_ENOUGH_DATA:
     case VP8_STATUS_SUSPENDED:
         return fs_fail_cut_short();
@@ -54,13 +52,10 @@ static fewshot_status decode_frame(const WebPIterator *first, const fs_frame *ca
 
 fewshot_status fs_decode_webp(fs_bytes file, fs_resizer *resizer) {
     WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
-    errno = 0; /* the demuxer has no other way to tell of a lack of memory */
     WebPDemuxer *container = WebPDemuxPartial(&(WebPData){file.data, file.size}, &state);
     WebPIterator first;
     fewshot_status status;
-    if (!container && errno == ENOMEM) {
-        status = fs_fail_codec_memory();
-    } else if (state == WEBP_DEMUX_PARSE_ERROR) {
+    if (state == WEBP_DEMUX_PARSE_ERROR) {
         status = status_of(VP8_STATUS_BITSTREAM_ERROR);
     } else if (state != WEBP_DEMUX_DONE || !WebPDemuxGetFrame(container, 1, &first)) {
         status = fs_fail_cut_short();
