@@ -123,7 +123,8 @@ void fs_staging_commit(const fs_staging *staging, size_t first, size_t count) {
                                     staging->rows.stride, staging->quanta + first);
 }
 
-enum { TRANSPOSED_PIECE = 16 };
+/* Enough for each row of the source to be read in a run of cache lines. */
+enum { TRANSPOSED_PIECE = 128 };
 
 static bool used_in_place(fs_gemm gemm, fs_matrix a) {
     return gemm.tile->format == FS_FORMAT_F32 && !a.transposed;
@@ -131,7 +132,7 @@ static bool used_in_place(fs_gemm gemm, fs_matrix a) {
 
 static fs_staging carve_rows(fs_gemm gemm, fs_matrix a, fs_layout *layout) {
     return fs_staging_carve(gemm, used_in_place(gemm, a) ? 0 : a.rows, a.columns,
-                            a.transposed ? TRANSPOSED_PIECE : 0, layout);
+                            a.transposed ? fs_min(TRANSPOSED_PIECE, a.rows) : 0, layout);
 }
 
 size_t fs_gemm_rows_size(fs_gemm gemm, fs_matrix a) {
@@ -240,6 +241,18 @@ void fs_gemm_multiply_interleaved(fs_rows a, const fs_packed *first_b, size_t co
 }
 
 /* ---- A product that is computed once ---- */
+
+size_t fs_gemm_product_size(fs_gemm gemm, size_t rows, size_t depth, size_t columns) {
+    return fs_sum(fs_packed_size(gemm, depth, columns),
+                  fs_gemm_rows_size(gemm, fs_transposed(fs_dense(NULL, depth, rows))));
+}
+
+void fs_gemm_product(fs_gemm gemm, fs_matrix a, fs_matrix b, fs_output out, void *scratch) {
+    fs_layout layout = {.base = scratch};
+    const fs_packed packed = fs_packed_carve(gemm, b.rows, b.columns, &layout);
+    fs_gemm_pack(&packed, b, 0);
+    fs_gemm_multiply(fs_gemm_rows(gemm, a, layout.base + layout.size), &packed, out);
+}
 
 typedef struct matmul {
     fs_matrix a, b;

@@ -91,5 +91,8 @@ static inline void fs_gemm_multiply(fs_rows a, const fs_packed *b, fs_output out
 void fs_gemm_multiply_interleaved(fs_rows a, const fs_packed *first_b, size_t count,
                                   size_t b_stride, float *out);
 
-/* All of the above for a product that is computed once. */
+/* All of the above for a product that is computed once: on this thread, in scratch memory that
+ * suffices for any smaller product too, or on several threads. */
+size_t fs_gemm_product_size(fs_gemm gemm, size_t rows, size_t depth, size_t columns);
+void fs_gemm_product(fs_gemm gemm, fs_matrix a, fs_matrix b, fs_output out, void *scratch);
 fewshot_status fs_matmul(fs_gemm gemm, size_t threads, fs_matrix a, fs_matrix b, fs_output out);

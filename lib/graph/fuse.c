@@ -10,8 +10,8 @@ static bool is_linear(const fs_node *node) {
 
 /* Whether a residual, and then an activation, can still be added to the node's result. */
 static bool takes_residual(const fs_node *node) {
-    return (node->op == FS_OP_CONV || is_affine(node)) && node->input_count == 1 &&
-           !node->activation;
+    return (node->op == FS_OP_CONV || (is_affine(node) && !node->window.size)) &&
+           node->input_count == 1 && !node->activation;
 }
 
 static bool takes_activation(const fs_node *node) {
@@ -45,6 +45,10 @@ static bool fuse_pair(fs_step *producer, fs_step *reader, size_t input) {
                (frozen || node->activation <= FS_LEAKY_RELU)) {
         /* The backward pass of a smooth activation needs the value that fusing would lose. */
         producer->node.activation = node->activation;
+    } else if (node->op == FS_OP_MAX_POOL && is_affine(&producer->node) && producer->trains &&
+               producer->node.input_count == 1 && !producer->node.window.size) {
+        producer->node.window = node->window;
+        producer->node.shape = node->shape;
     } else {
         return false;
     }

@@ -3,6 +3,7 @@ sources += files(
   'convolution/direct.c',
   'convolution/pointwise.c',
   'convolution/winograd.c',
+  'convolution/winograd_gradient.c',
   'fuse.c',
   'graph.c',
   'load.c',

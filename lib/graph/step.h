@@ -113,3 +113,7 @@ void fs_read_affine(const fs_frame *frame, const fs_node *node, float *scale, fl
 
 /* A LayerNorm's weights, then its biases. */
 void fs_read_layer_norm(const fs_frame *frame, const fs_node *node, float *values);
+
+/* Max-pools lines of the output, counted through the whole batch; with `dy`, adds it to dx instead.
+ * `signs` is as for the kernel. */
+void fs_pool_lines(const fs_frame *frame, const float *signs, size_t first, size_t count);

@@ -215,16 +215,17 @@ static void scale_rows(float *y, const float *factors, size_t rows, size_t width
 
 /* ---- Max pooling ---- */
 
-static void max_pool(const float *x, fs_patch patch, float *y) {
+static void max_pool(const float *x, fs_patch patch, const float *signs, float *y) {
     for (size_t j = 0; j < patch.channels; j += LANES) {
         const size_t left = patch.channels - j;
+        const vi flip = (vi)load_or(signs, j, left, 1) & INT32_MIN;
         vf highest = vf_set(-INFINITY);
         for (size_t line = 0; line < patch.height; line++)
             for (size_t pixel = 0; pixel < patch.width; pixel++) {
                 const size_t at = line * patch.line_stride + pixel * patch.channels + j;
-                highest = vf_max(highest, vf_load_some(x + at, left));
+                highest = vf_max(highest, (vf)((vi)vf_load_some(x + at, left) ^ flip));
             }
-        vf_store_some(y + j, highest, left);
+        vf_store_some(y + j, (vf)((vi)highest ^ flip), left);
     }
 }
 

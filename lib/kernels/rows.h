@@ -64,7 +64,8 @@ typedef struct fs_row_kernels {
     /* Multiplies each row of y by its own factor. */
     void (*scale_rows)(float *y, const float *factors, size_t rows, size_t width, size_t stride);
 
-    void (*max_pool)(const float *x, fs_patch patch, float *y);
+    /* In channels whose `signs` are negative, takes the minimum instead. `signs` may be NULL. */
+    void (*max_pool)(const float *x, fs_patch patch, const float *signs, float *y);
 
     /* Adds dy to dx at the first pixel of the patch that equals y. */
     void (*max_pool_backward)(const float *x, fs_patch patch, const float *y, const float *dy,

@@ -167,7 +167,7 @@ static void activate_tile(const fs_panel_product *p, size_t row, size_t rows) {
 
 /* Stores retire in order, so one that misses the cache holds up the next tile unless its line was
  * asked for in time. */
-static void fetch_output(const fs_panel_product *p, size_t row, size_t rows) {
+INLINE void fetch_output(const fs_panel_product *p, size_t row, size_t rows) {
     for (size_t at = row * p->out.stride; rows--; at += p->out.stride) {
         UNROLL
         for (size_t i = 0; i < PANEL_ROW_SIZE / sizeof(float); i += 64 / sizeof(float)) {

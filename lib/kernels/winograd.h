@@ -27,6 +27,12 @@ typedef struct fs_winograd_kernels {
 
     /* 36 x channels to pixels, through an epilogue of at most a leaky ReLU. */
     void (*output)(const float *points, fs_winograd_block block, fs_output out);
+
+    /* The transposes of `output` and `filter`, for the gradient by the weights: 4 x 4 pixels to
+     * 36 x channels, and 36 rows `stride` floats apart to 9 x channels. */
+    void (*output_backward)(const float *const pixels[FS_WINOGRAD_OUT * FS_WINOGRAD_OUT],
+                            size_t channels, float *points);
+    void (*filter_backward)(const float *points, size_t stride, size_t channels, float *taps);
 } fs_winograd_kernels;
 
 extern const fs_winograd_kernels FS_KERNEL_BUILDS(fs_winograd_kernels);

@@ -40,6 +40,7 @@ static fs_value conv(network *net, fs_value x, size_t outputs, size_t size, size
 
 static fs_affine norm_weights(network *net, fs_value x) {
     fs_parameter *weight = vector(net, 1, channels(net, x));
+    ((float *)weight->tensor.data)[0] *= -1; /* turns a pooled maximum into a minimum */
     return (fs_affine){weight, vector(net, 0, channels(net, x))};
 }
 

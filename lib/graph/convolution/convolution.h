@@ -68,6 +68,12 @@ extern const fs_algorithm fs_pointwise, fs_direct, fs_winograd;
 
 bool fs_winograd_pays(const fs_convolution *convolution);
 
+/* The gradient by the weights of a convolution that was planned with fs_winograd, and the work and
+ * scratch that it takes. */
+void fs_winograd_gradient(const fs_convolution *convolution, const fs_frame *frame,
+                          float *gradient);
+size_t fs_winograd_gradient_work(const fs_convolution *convolution, size_t *scratch_size);
+
 /* Sets `units`, and an even number of `bands` (or one) of at most about `most` each. */
 void fs_convolution_divide(fs_convolution *convolution, size_t units, size_t most);
 

@@ -1,26 +1,16 @@
 /* 3 x 3 convolutions by Winograd's F(4x4, 3x3): 36 small products, one for each point of the
- * transform, whose rows are tiles of the image. Tiles are counted through the whole batch.
+ * transform, whose rows are tiles of the image.
  *
  * The transforms amplify rounding beyond what bf16 or int8 can bear, so both become int16, which is
  * still twice as fast as int8 without them. */
 #include <string.h>
 
-#include "graph/convolution/convolution.h"
-#include "kernels/winograd.h"
+#include "graph/convolution/tiles.h"
 
-enum { IN = FS_WINOGRAD_IN, OUT = FS_WINOGRAD_OUT, POINTS = FS_WINOGRAD_POINTS };
 _Static_assert((int)FS_STRIP == FS_WINOGRAD_CHANNELS, "a strip is transformed in one call");
 
 static fs_gemm choose_gemm(fs_gemm gemm) {
     return gemm.tile->format == FS_FORMAT_F32 ? gemm : fs_gemm_at(gemm, FS_FORMAT_I16);
-}
-
-static size_t tiles_across(const fs_convolution *c) {
-    return fs_divide_up(c->out.width, OUT);
-}
-
-static size_t tiles_per_image(const fs_convolution *c) {
-    return tiles_across(c) * fs_divide_up(c->out.height, OUT);
 }
 
 /* Costs are in multiplications of one word, as measured on whole networks. */
@@ -95,30 +85,15 @@ static void pack(const fs_convolution *c, fs_matrix strip, size_t column, void *
         }
 }
 
-/* A tile's first output pixel. */
-typedef struct corner {
-    size_t image, y, x;
-} corner;
-
-static corner corner_of(const fs_convolution *c, size_t tile) {
-    const size_t within = tile % tiles_per_image(c);
-    return (corner){tile / tiles_per_image(c), within / tiles_across(c) * OUT,
-                    within % tiles_across(c) * OUT};
-}
-
 static fs_rows ready(const fs_convolution_call *call, const fs_band *band) {
     const fs_convolution *c = call->convolution;
     const scratch s = carve(c, band->count, &(fs_layout){.base = band->scratch});
     const fs_shape in = c->in;
     memset(s.zeros, 0, in.channels * sizeof(float));
     for (size_t tile = 0; tile < band->count; tile++) {
-        const corner at = corner_of(c, band->first + tile);
-        const float *image = call->x + at.image * fs_shape_count(in), *pixels[POINTS];
-        for (size_t i = 0, y = at.y - c->window.padding; i < IN; i++, y++)
-            for (size_t j = 0, x = at.x - c->window.padding; j < IN; j++, x++)
-                pixels[i * IN + j] = y < in.height && x < in.width
-                                         ? image + (y * in.width + x) * in.channels
-                                         : s.zeros;
+        const float *pixels[POINTS];
+        find_pixels(call->x, in, corner_of(c, band->first + tile), c->window.padding, IN, s.zeros,
+                    pixels);
         FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)
             ->input(pixels, in.channels, fs_staging_room(&s.points, tile * POINTS));
         fs_staging_commit(&s.points, tile * POINTS, POINTS);

@@ -1,6 +1,10 @@
 /* BatchNorm and scale, where they were not folded into a convolution: both are
- * y = (x - mean) * spread * weight + bias in each channel. */
+ * y = (x - mean) * spread * weight + bias in each channel.
+ *
+ * One that trains may end in max pooling. Pooling x first picks the same pixels, and spares both
+ * passes most of their sweeps over the large activations. */
 #include <math.h>
+#include <string.h>
 
 #include "graph/step.h"
 
@@ -10,20 +14,34 @@ typedef struct constants {
     float *weight, *bias, *mean, *spread; /* spread = 1 / deviation */
     float *scale, *shift;                 /* y = x * scale + shift */
     float *x_factor, *addend;             /* dx = dy * scale + x * x_factor + addend */
+    float *pooled;                        /* x, if the step pools */
 } constants;
+
+enum { CHANNEL_ARRAYS = 8 };
+
+static bool pools(const fs_step *step) {
+    return step->node.window.size;
+}
+
+static size_t input_rows(const fs_step *step) {
+    return step->batch * fs_shape_rows(step->input);
+}
 
 static constants constants_of(const fs_frame *frame) {
     float *at = frame->constants;
     const size_t n = frame->step->node.shape.channels;
-    return (constants){at,         at + n,     at + 2 * n, at + 3 * n,
-                       at + 4 * n, at + 5 * n, at + 6 * n, at + 7 * n};
+    return (constants){at,         at + n,     at + 2 * n,
+                       at + 3 * n, at + 4 * n, at + 5 * n,
+                       at + 6 * n, at + 7 * n, at + CHANNEL_ARRAYS * n};
 }
 
 static void prepare(fs_step *step) {
     const size_t channels = step->node.shape.channels;
-    step->constants_size = sizeof(constants) / sizeof(float *) * channels * sizeof(float);
-    step->backward_work_size = fs_sum_rows_size(fs_step_rows(step), 2 * channels);
+    const size_t pooled = pools(step) ? fs_step_rows(step) : 0;
+    step->constants_size = fs_product(CHANNEL_ARRAYS + pooled, channels * sizeof(float));
+    step->backward_work_size = fs_sum_rows_size(input_rows(step), 2 * channels);
     step->work_size = step->batch_statistics ? step->backward_work_size : 0;
+    step->scratch_size = pools(step) ? fs_shape_count(step->node.shape) * sizeof(float) : 0;
     step->backward_reads_x = step->trains;
 }
 
@@ -71,7 +89,7 @@ static void sum_moments(const fs_frame *frame, size_t first, size_t count, float
 
 static void take_batch_statistics(const fs_frame *frame) {
     const fs_node *node = &frame->step->node;
-    const size_t channels = node->shape.channels, rows = fs_step_rows(frame->step);
+    const size_t channels = node->shape.channels, rows = input_rows(frame->step);
     const float *sums = fs_sum_rows(frame, rows, 2 * channels, sum_moments);
     const float unbiased = (float)rows / (float)fs_max(rows - 1, 1);
     float *running_mean = node->mean->tensor.data, *running_variance = node->variance->tensor.data;
@@ -87,10 +105,15 @@ static void take_batch_statistics(const fs_frame *frame) {
     combine(c, channels);
 }
 
+/* What the weights are applied to. */
+static const float *operand(const fs_frame *frame) {
+    return pools(frame->step) ? constants_of(frame).pooled : frame->x;
+}
+
 static void forward_rows(const fs_frame *frame, size_t first, size_t count) {
     const size_t channels = frame->step->node.shape.channels, at = first * channels;
     const constants c = constants_of(frame);
-    const fs_mixture mixture = {.x = frame->x + at,
+    const fs_mixture mixture = {.x = operand(frame) + at,
                                 .other = frame->other ? frame->other + at : NULL,
                                 .scale = c.scale,
                                 .shift = c.shift,
@@ -99,22 +122,36 @@ static void forward_rows(const fs_frame *frame, size_t first, size_t count) {
     frame->kernels->mix(mixture, count, channels);
 }
 
+static void forward_lines(const fs_frame *frame, size_t first, size_t count) {
+    const size_t width = frame->step->node.shape.width;
+    const constants c = constants_of(frame);
+    fs_frame pooling = *frame;
+    pooling.y = c.pooled;
+    fs_pool_lines(&pooling, c.scale, first, count);
+    forward_rows(frame, first * width, count * width);
+}
+
 static void forward(const fs_frame *frame) {
-    if (frame->step->batch_statistics)
+    const fs_step *step = frame->step;
+    if (step->batch_statistics)
         take_batch_statistics(frame);
-    fs_for_rows(frame, fs_step_rows(frame->step), frame->step->node.shape.channels, forward_rows);
+    if (pools(step))
+        fs_for_rows(frame, step->batch * step->node.shape.height,
+                    step->input.width * step->input.channels, forward_lines);
+    else
+        fs_for_rows(frame, fs_step_rows(step), step->node.shape.channels, forward_rows);
 }
 
 static void sum_gradients(const fs_frame *frame, size_t first, size_t count, float *sums) {
     const size_t channels = frame->step->node.shape.channels, at = first * channels;
-    frame->kernels->sum_columns(frame->dy + at, NULL, frame->x + at, constants_of(frame).mean,
+    frame->kernels->sum_columns(frame->dy + at, NULL, operand(frame) + at, constants_of(frame).mean,
                                 count, channels, sums, sums + channels);
 }
 
 static void parameters_backward(const fs_frame *frame) {
     const fs_affine own = frame->step->node.parts[0];
-    const size_t channels = frame->step->node.shape.channels, rows = fs_step_rows(frame->step);
-    const float *sums = fs_sum_rows(frame, rows, 2 * channels, sum_gradients);
+    const size_t channels = frame->step->node.shape.channels, rows = input_rows(frame->step);
+    const float *sums = fs_sum_rows(frame, fs_step_rows(frame->step), 2 * channels, sum_gradients);
     const constants c = constants_of(frame);
     fs_write_gradient(own.bias, sums, channels);
     for (size_t i = 0; i < channels; i++) {
@@ -138,12 +175,38 @@ static void backward_rows(const fs_frame *frame, size_t first, size_t count) {
     frame->kernels->mix(mixture, count, channels);
 }
 
+static void backward_pooled_image(void *context, size_t image, size_t worker) {
+    const fs_frame *frame = context;
+    const fs_shape in = frame->step->input, out = frame->step->node.shape;
+    const constants c = constants_of(frame);
+    float *scaled_dy = fs_scratch(frame->workers, worker);
+    const fs_frame one = {.step = frame->step,
+                          .kernels = frame->kernels,
+                          .x = frame->x + image * fs_shape_count(in),
+                          .y = c.pooled + image * fs_shape_count(out),
+                          .dy = scaled_dy,
+                          .dx = frame->dx + image * fs_shape_count(in)};
+    if (frame->step->batch_statistics)
+        frame->kernels->mix(
+            (fs_mixture){.x = one.x, .scale = c.x_factor, .shift = c.addend, .y = one.dx},
+            fs_shape_rows(in), in.channels);
+    else
+        memset(one.dx, 0, fs_shape_count(in) * sizeof *one.dx);
+    frame->kernels->mix((fs_mixture){.x = frame->dy + image * fs_shape_count(out),
+                                     .scale = c.scale,
+                                     .y = scaled_dy},
+                        fs_shape_rows(out), out.channels);
+    fs_pool_lines(&one, NULL, 0, out.height);
+}
+
 static void backward(const fs_frame *frame) {
-    if (frame->step->trains)
+    const fs_step *step = frame->step;
+    if (step->trains)
         parameters_backward(frame);
-    if (frame->dx)
-        fs_for_rows(frame, fs_step_rows(frame->step), frame->step->node.shape.channels,
-                    backward_rows);
+    if (frame->dx && pools(step))
+        fs_parallel(frame->workers.count, step->batch, backward_pooled_image, (void *)frame);
+    else if (frame->dx)
+        fs_for_rows(frame, fs_step_rows(step), step->node.shape.channels, backward_rows);
 }
 
 const fs_operation fs_affine_operation = {prepare, load, forward, backward};

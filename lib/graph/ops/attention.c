@@ -35,9 +35,8 @@ typedef struct scratch {
     size_t *packed_head; /* which head `keys` and `values` hold */
     fs_packed keys, values;
     float *scores, *reciprocals;
-    void *rows;
     float *score_gradient;
-    void *operand;
+    void *operands;
 } scratch;
 
 static scratch carve(head h, bool backward, fs_layout *layout) {
@@ -48,16 +47,12 @@ static scratch carve(head h, bool backward, fs_layout *layout) {
     s.values = fs_packed_carve(h.gemm, h.tokens, h.width, layout);
     s.scores = fs_carve(layout, block * h.score_stride, sizeof(float));
     s.reciprocals = fs_carve(layout, block, sizeof(float));
-    const size_t longest = fs_max(h.tokens, h.width);
-    const fs_matrix largest = {
-        .rows = backward ? h.tokens : block, .columns = longest, .transposed = backward};
-    s.rows = fs_carve(layout, fs_gemm_rows_size(h.gemm, largest), 1);
     s.score_gradient = fs_carve(layout, backward ? block * h.score_stride : 0, sizeof(float));
-    s.operand = fs_carve(layout,
-                         backward ? fs_max(fs_packed_size(h.gemm, h.width, h.tokens),
-                                           fs_packed_size(h.gemm, h.tokens, h.width))
-                                  : 0,
-                         1);
+    size_t operands = fs_gemm_rows_size(h.gemm, fs_dense(NULL, block, fs_max(h.tokens, h.width)));
+    if (backward)
+        operands = fs_max(operands, fs_max(fs_gemm_product_size(h.gemm, block, h.width, h.tokens),
+                                           fs_gemm_product_size(h.gemm, h.tokens, block, h.width)));
+    s.operands = fs_carve(layout, operands, 1);
     return s;
 }
 
@@ -89,7 +84,7 @@ static fs_matrix input_part(const fs_frame *frame, head h, size_t index, size_t 
 
 /* Leaves the softmax's numerators in `scores`, and returns them. */
 static fs_matrix score(const fs_frame *frame, head h, const scratch *s, fs_matrix queries) {
-    fs_gemm_multiply(fs_gemm_rows(h.gemm, queries, s->rows), &s->keys,
+    fs_gemm_multiply(fs_gemm_rows(h.gemm, queries, s->operands), &s->keys,
                      (fs_output){.data = s->scores, .stride = h.score_stride, .bias = frame->work});
     frame->kernels->exponentiate(s->scores, queries.rows, h.tokens, h.score_stride, h.gain,
                                  h.gemm.tile->format != FS_FORMAT_F32, s->reciprocals);
@@ -118,7 +113,7 @@ static void attend(void *context, size_t task, size_t worker) {
     const fs_matrix weights =
         score(frame, h, &s, fs_row_range(input_part(frame, h, index, QUERIES), first, count));
     float *y = frame->y + output_offset(frame->step, h, index) + first * stride;
-    fs_gemm_multiply(fs_gemm_rows(h.gemm, weights, s.rows), &s.values,
+    fs_gemm_multiply(fs_gemm_rows(h.gemm, weights, s.operands), &s.values,
                      (fs_output){.data = y, .stride = stride});
     frame->kernels->scale_rows(y, s.reciprocals, count, h.width, stride);
 }
@@ -134,12 +129,6 @@ static void forward(const fs_frame *frame) {
             FEWSHOT_NONE;
     fs_parallel(frame->workers.count, frame->step->batch * frame->step->node.heads * j.blocks,
                 attend, &j);
-}
-
-static void multiply(head h, const scratch *s, fs_matrix a, fs_matrix b, fs_output out) {
-    const fs_packed packed = fs_packed_at(h.gemm, b.rows, b.columns, s->operand);
-    fs_gemm_pack(&packed, b, 0);
-    fs_gemm_multiply(fs_gemm_rows(h.gemm, a, s->rows), &packed, out);
 }
 
 static void attend_backward(void *context, size_t index, size_t worker) {
@@ -163,14 +152,15 @@ static void attend_backward(void *context, size_t index, size_t worker) {
         const fs_matrix dy = fs_row_range(all_dy, first, count),
                         weights = score(frame, h, &s, queries);
         const fs_matrix d_scores = {s.score_gradient, count, h.tokens, h.score_stride, false};
-        multiply(h, &s, dy, fs_transposed(values),
-                 (fs_output){.data = s.score_gradient, .stride = h.score_stride});
+        fs_gemm_product(h.gemm, dy, fs_transposed(values),
+                        (fs_output){.data = s.score_gradient, .stride = h.score_stride},
+                        s.operands);
         frame->kernels->softmax_backward(s.scores, s.reciprocals, s.score_gradient, count, h.tokens,
                                          h.score_stride, h.gain);
-        fs_gemm_multiply(fs_gemm_rows(h.gemm, d_scores, s.rows), &s.values,
+        fs_gemm_multiply(fs_gemm_rows(h.gemm, d_scores, s.operands), &s.values,
                          fs_output_from(gradients[QUERIES], first, 0));
-        multiply(h, &s, fs_transposed(d_scores), queries, gradients[KEYS]);
-        multiply(h, &s, fs_transposed(weights), dy, gradients[VALUES]);
+        fs_gemm_product(h.gemm, fs_transposed(d_scores), queries, gradients[KEYS], s.operands);
+        fs_gemm_product(h.gemm, fs_transposed(weights), dy, gradients[VALUES], s.operands);
         gradients[KEYS].residual = gradients[KEYS].data;
         gradients[VALUES].residual = gradients[VALUES].data;
     }

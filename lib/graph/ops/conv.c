@@ -19,7 +19,7 @@ fs_gemm fs_conv_gemm(const fs_step *step) {
     return fs_gemm_at(step->gemm, is_sensitive(step) ? FS_FORMAT_I16 : FS_FORMAT_I8);
 }
 
-static fs_convolution describe(const fs_step *step) {
+fs_convolution fs_conv_describe(const fs_step *step) {
     fs_convolution c = {.gemm = fs_conv_gemm(step),
                         .batch = step->batch,
                         .in = step->input,
@@ -53,7 +53,7 @@ static constants constants_of(const fs_frame *frame) {
 }
 
 static void prepare(fs_step *step) {
-    const fs_convolution c = describe(step);
+    const fs_convolution c = fs_conv_describe(step);
     fs_layout layout = {0};
     carve(step, c.filter_size, &layout);
     step->constants_size = layout.size;
@@ -120,12 +120,12 @@ static void load(const fs_frame *frame) {
     }
     if (step->wants_probe)
         measure_probe(frame);
-    const fs_convolution convolution = describe(step);
+    const fs_convolution convolution = fs_conv_describe(step);
     fs_convolution_pack(&convolution, frame, read_filter, c.filter);
 }
 
 static void forward(const fs_frame *frame) {
-    const fs_convolution convolution = describe(frame->step);
+    const fs_convolution convolution = fs_conv_describe(frame->step);
     const constants c = constants_of(frame);
     const fs_output out = {frame->y, convolution.out.channels, c.bias, frame->other,
                            convolution.activation};

@@ -6,6 +6,8 @@
 /* The back end at the format that the step's precision asks for. */
 fs_gemm fs_conv_gemm(const fs_step *step);
 
+fs_convolution fs_conv_describe(const fs_step *step);
+
 /* The stacked part that computes `output`, and the output's index within it. */
 static inline fs_affine fs_conv_part(const fs_node *node, size_t output, size_t *within) {
     const size_t each = node->shape.channels / node->part_count;

@@ -1,21 +1,20 @@
 /* A convolution's gradient by its weights: dy' times the windows of x, summed over every pixel of
  * the batch.
  *
- * The pixels come in chunks that fit the cache. A task takes one panel of the windows' values
- * through one part of the chunks; a small filter has several parts, so that there are enough tasks.
- */
+ * The pixels come in chunks that fit the cache. A small filter is summed in several parts, each a
+ * task with chunks of its own. For a large one all of dy' is converted first, and a task takes one
+ * block of the filter through every chunk. */
 #include <string.h>
 
 #include "graph/ops/conv.h"
 
-enum { CHUNK_WORDS = 192, WANTED_TASKS = 32 };
+enum { CHUNK_WORDS = 192, SMALL_FILTER = 1 << 16, MOST_PARTS = 32, BLOCK_OUTPUTS = 384 };
 
 typedef struct job {
     const fs_frame *frame;
     fs_gemm gemm;
     size_t pixels, outputs, depth; /* a window has `depth` values: lines, pixels, channels */
-    size_t chunks, chunk_pixels, panels, parts;
-    size_t chunk_size;
+    size_t chunks, chunk_pixels, chunk_size, parts;
     char *chunk_memory;
     fs_rows *chunk_rows; /* dy', converted */
     float *partial;      /* parts x outputs x depth; the gradient itself if nothing remains to do */
@@ -35,33 +34,46 @@ static job describe(const fs_step *step, fs_layout *work) {
              .pixels = fs_step_rows(step),
              .outputs = step->node.shape.channels,
              .depth = size * size * step->input.channels};
-    const size_t most = j.gemm.cblas ? 8 * CHUNK_WORDS : CHUNK_WORDS * j.gemm.tile->group;
+    const size_t most = j.gemm.cblas ? 8 * (size_t)CHUNK_WORDS : CHUNK_WORDS * j.gemm.tile->group;
     j.chunk_pixels = fs_round_up(fs_divide_up(j.pixels, fs_divide_up(j.pixels, most)), FS_STRIP);
     j.chunks = fs_divide_up(j.pixels, j.chunk_pixels);
-    j.panels = fs_divide_up(j.depth, j.gemm.tile->columns);
-    j.parts = fs_min(fs_divide_up(WANTED_TASKS, j.panels), fs_divide_up(j.chunks, 16));
     j.chunk_size =
         fs_gemm_rows_size(j.gemm, fs_transposed(fs_dense(NULL, j.chunk_pixels, j.outputs)));
-    j.chunk_memory = fs_carve(work, j.chunks, j.chunk_size);
+    const bool in_parts = j.outputs * j.depth <= SMALL_FILTER && j.chunks >= 8;
+    j.parts = in_parts ? fs_min(MOST_PARTS, j.chunks / 8 * 2) : 1;
+    j.chunk_memory = fs_carve(work, j.parts > 1 ? 0 : j.chunks, j.chunk_size);
     j.chunk_rows = fs_carve(work, j.chunks, sizeof *j.chunk_rows);
-    j.partial = writes_gradient_directly(step, &j) && fs_trains(step->node.parts[0].weight)
+    j.partial = writes_gradient_directly(step, &j)
                     ? step->node.parts[0].weight->gradient
                     : fs_carve(work, j.parts * j.outputs * j.depth, sizeof(float));
     return j;
 }
 
-static size_t windows_size(const job *j) {
-    return j->chunk_pixels * j->gemm.tile->columns * sizeof(float);
+typedef struct scratch {
+    float *windows;
+    void *packed, *chunk;
+} scratch;
+
+static scratch carve(const job *j, fs_layout *layout) {
+    scratch s;
+    s.windows = fs_carve(layout, j->chunk_pixels * j->gemm.tile->columns, sizeof(float));
+    s.packed = fs_carve(layout, fs_packed_size(j->gemm, j->chunk_pixels, j->gemm.tile->columns), 1);
+    s.chunk = fs_carve(layout, j->parts > 1, j->chunk_size);
+    return s;
 }
 
 void fs_conv_prepare_weight_gradient(fs_step *step) {
-    fs_layout work = {0};
-    const job j = describe(step, &work);
-    const size_t scratch =
-        windows_size(&j) + fs_packed_size(j.gemm, j.chunk_pixels, j.gemm.tile->columns);
-    step->backward_work_size =
-        fs_max(step->backward_work_size, fs_max(work.size, fs_sum_rows_size(j.pixels, j.outputs)));
-    step->scratch_size = fs_max(step->scratch_size, scratch);
+    const fs_convolution forward = fs_conv_describe(step);
+    fs_layout work = {0}, room = {0};
+    if (forward.algorithm == &fs_winograd) {
+        work.size = fs_winograd_gradient_work(&forward, &room.size);
+    } else {
+        const job j = describe(step, &work);
+        carve(&j, &room);
+    }
+    work.size = fs_max(work.size, fs_sum_rows_size(fs_step_rows(step), step->node.shape.channels));
+    step->backward_work_size = fs_max(step->backward_work_size, work.size);
+    step->scratch_size = fs_max(step->scratch_size, room.size);
     step->backward_reads_x = true;
 }
 
@@ -69,13 +81,16 @@ static size_t pixels_in(const job *j, size_t chunk) {
     return fs_min(j->chunk_pixels, j->pixels - chunk * j->chunk_pixels);
 }
 
+static fs_rows convert_dy(const job *j, size_t chunk, void *memory) {
+    const fs_matrix dy = fs_dense(j->frame->dy + chunk * j->chunk_pixels * j->outputs,
+                                  pixels_in(j, chunk), j->outputs);
+    return fs_gemm_rows(j->gemm, fs_transposed(dy), memory);
+}
+
 static void convert_chunk(void *context, size_t chunk, size_t worker) {
     (void)worker;
     const job *j = context;
-    const fs_matrix dy = fs_dense(j->frame->dy + chunk * j->chunk_pixels * j->outputs,
-                                  pixels_in(j, chunk), j->outputs);
-    j->chunk_rows[chunk] =
-        fs_gemm_rows(j->gemm, fs_transposed(dy), j->chunk_memory + chunk * j->chunk_size);
+    j->chunk_rows[chunk] = convert_dy(j, chunk, j->chunk_memory + chunk * j->chunk_size);
 }
 
 /* Copies values [first, first + count) of one line of the windows of `pixels` outputs from `pixel`,
@@ -124,22 +139,46 @@ static fs_matrix gather_windows(const job *j, size_t chunk, size_t column, size_
     return fs_dense(room, count, columns);
 }
 
-static void multiply_panel(void *context, size_t task, size_t worker) {
-    const job *j = context;
-    const size_t part = task / j->panels, column = task % j->panels * j->gemm.tile->columns;
+/* Writes or adds one chunk's share of one panel to `sums`, whose rows are those of `dy`. */
+static void multiply_panel(const job *j, size_t chunk, fs_rows dy, size_t column, float *sums,
+                           bool add, scratch s) {
     const size_t columns = fs_min(j->gemm.tile->columns, j->depth - column);
-    void *room = fs_scratch(j->frame->workers, worker);
-    fs_output out = {.data = j->partial + part * j->outputs * j->depth + column,
-                     .stride = j->depth};
-    const size_t end = fs_part_start(j->chunks, j->parts, part + 1);
-    for (size_t chunk = fs_part_start(j->chunks, j->parts, part); chunk < end; chunk++) {
-        const fs_matrix windows = gather_windows(j, chunk, column, columns, room);
-        const fs_packed packed =
-            fs_packed_at(j->gemm, windows.rows, columns, (char *)room + windows_size(j));
-        fs_gemm_pack(&packed, windows, 0);
-        fs_gemm_multiply(j->chunk_rows[chunk], &packed, out);
-        out.residual = out.data;
+    const fs_matrix windows = gather_windows(j, chunk, column, columns, s.windows);
+    const fs_packed packed = fs_packed_at(j->gemm, windows.rows, columns, s.packed);
+    fs_gemm_pack(&packed, windows, 0);
+    fs_gemm_multiply(dy, &packed,
+                     (fs_output){.data = sums + column,
+                                 .stride = j->depth,
+                                 .residual = add ? sums + column : NULL});
+}
+
+static void multiply_part(void *context, size_t part, size_t worker) {
+    const job *j = context;
+    const scratch s = carve(j, &(fs_layout){.base = fs_scratch(j->frame->workers, worker)});
+    const size_t first = fs_part_start(j->chunks, j->parts, part),
+                 end = fs_part_start(j->chunks, j->parts, part + 1);
+    for (size_t chunk = first; chunk < end; chunk++) {
+        const fs_rows dy = convert_dy(j, chunk, s.chunk);
+        for (size_t column = 0; column < j->depth; column += j->gemm.tile->columns)
+            multiply_panel(j, chunk, dy, column, j->partial + part * j->outputs * j->depth,
+                           chunk > first, s);
     }
+}
+
+static size_t panel_count(const job *j) {
+    return fs_divide_up(j->depth, j->gemm.tile->columns);
+}
+
+static void multiply_block(void *context, size_t task, size_t worker) {
+    const job *j = context;
+    const scratch s = carve(j, &(fs_layout){.base = fs_scratch(j->frame->workers, worker)});
+    const size_t blocks = fs_divide_up(j->outputs, BLOCK_OUTPUTS), block = task / panel_count(j);
+    const size_t first = fs_part_start(j->outputs, blocks, block),
+                 end = fs_part_start(j->outputs, blocks, block + 1);
+    for (size_t chunk = 0; chunk < j->chunks; chunk++)
+        multiply_panel(j, chunk, fs_rows_range(j->chunk_rows[chunk], first, end - first),
+                       task % panel_count(j) * j->gemm.tile->columns, j->partial + first * j->depth,
+                       chunk > 0, s);
 }
 
 /* Adds up one output's parts, and puts them in PyTorch's order. */
@@ -180,11 +219,25 @@ static void bias_gradient(const fs_frame *frame) {
 }
 
 void fs_conv_weight_gradient(const fs_frame *frame) {
+    const fs_step *step = frame->step;
     bias_gradient(frame);
-    job j = describe(frame->step, &(fs_layout){.base = frame->work});
+    if (step->node.part_count == 1 && !fs_trains(step->node.parts[0].weight))
+        return;
+    const fs_convolution forward = fs_conv_describe(step);
+    if (forward.algorithm == &fs_winograd) {
+        fs_winograd_gradient(&forward, frame, step->node.parts[0].weight->gradient);
+        return;
+    }
+    job j = describe(step, &(fs_layout){.base = frame->work});
     j.frame = frame;
-    fs_parallel(frame->workers.count, j.chunks, convert_chunk, &j);
-    fs_parallel(frame->workers.count, j.parts * j.panels, multiply_panel, &j);
-    if (!writes_gradient_directly(frame->step, &j))
-        fs_parallel(frame->workers.count, j.outputs, finish_output, &j);
+    const size_t threads = frame->workers.count;
+    if (j.parts > 1) {
+        fs_parallel(threads, j.parts, multiply_part, &j);
+    } else {
+        fs_parallel(threads, j.chunks, convert_chunk, &j);
+        fs_parallel(threads, fs_divide_up(j.outputs, BLOCK_OUTPUTS) * panel_count(&j),
+                    multiply_block, &j);
+    }
+    if (!writes_gradient_directly(step, &j))
+        fs_parallel(threads, j.outputs, finish_output, &j);
 }

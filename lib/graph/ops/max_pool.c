@@ -13,8 +13,7 @@ static size_t covered(fs_window window, size_t position, size_t length, size_t *
     return fs_min(start + window.size - window.padding, length) - *first;
 }
 
-/* Lines are counted through the whole batch. */
-static void pool_lines(const fs_frame *frame, size_t first, size_t count) {
+void fs_pool_lines(const fs_frame *frame, const float *signs, size_t first, size_t count) {
     const fs_shape in = frame->step->input, out = frame->step->node.shape;
     const fs_window window = frame->step->node.window;
     fs_patch patch = {.channels = in.channels, .line_stride = in.width * in.channels};
@@ -30,9 +29,13 @@ static void pool_lines(const fs_frame *frame, size_t first, size_t count) {
                 frame->kernels->max_pool_backward(frame->x + from, patch, frame->y + to,
                                                   frame->dy + to, frame->dx + from);
             else
-                frame->kernels->max_pool(frame->x + from, patch, frame->y + to);
+                frame->kernels->max_pool(frame->x + from, patch, signs, frame->y + to);
         }
     }
+}
+
+static void pool_lines(const fs_frame *frame, size_t first, size_t count) {
+    fs_pool_lines(frame, NULL, first, count);
 }
 
 static void forward(const fs_frame *frame) {
