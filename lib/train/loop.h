@@ -1,0 +1,21 @@
+/* The one training loop, for every objective. */
+#pragma once
+
+#include "train/journal.h"
+#include "train/validation.h"
+
+typedef struct fs_loop {
+    const char *stage; /* for the progress callback */
+    fs_trainer *trainer;
+    fs_journal *journal;
+    fs_validation *validation; /* or NULL */
+    fs_position position;
+} fs_loop;
+
+fs_loop fs_loop_begin(const char *stage, fs_trainer *trainer, fs_journal *journal,
+                      fs_validation *validation);
+
+/* Takes the remaining steps, and leaves the best weights in the model, or without validation the
+ * last. A run that ends or is cancelled has a checkpoint of that moment; one that fails keeps the
+ * checkpoint that it had. */
+fewshot_status fs_loop_run(fs_loop *loop);

@@ -1,0 +1,118 @@
+/* Objectives that classify an episode's queries by the means of its shots. Either makes a layer of
+ * the means, so the gradient by that layer leads back to the shots. */
+#include <string.h>
+
+#include "optim/unit.h"
+#include "train/objective.h"
+
+/* Finds the means in `class_rows`, and leaves the gradient by them in `weight_gradient`. */
+typedef fewshot_status query_loss(fs_objective *objective, fs_batch queries, size_t count,
+                                  float share, fs_score *score);
+
+static void lay_out(fs_objective *objective, fs_layout *layout) {
+    const size_t ways = objective->regimen->ways, queries = ways * objective->regimen->queries;
+    objective->inputs = fs_carve_units(layout, queries, objective->width);
+    objective->class_rows = fs_carve_units(layout, ways, objective->width);
+    objective->weights = fs_carve(layout, ways * objective->width, sizeof(float));
+    objective->weight_gradient = fs_carve(layout, ways * objective->width, sizeof(float));
+    objective->bias = fs_carve(layout, ways, sizeof(float));
+    objective->bias_gradient = fs_carve(layout, ways, sizeof(float));
+    objective->logits = fs_carve(layout, fs_product(queries, ways), sizeof(float));
+    objective->indices = fs_carve(layout, queries, sizeof(uint32_t));
+}
+
+static fewshot_status evaluate_episodes(fs_objective *objective, query_loss *loss, fs_batch batch,
+                                        fs_score *score) {
+    const fs_learning_kernels *kernels = fs_kernels(objective);
+    const fs_regimen *regimen = objective->regimen;
+    const size_t width = objective->width, shots = regimen->ways * regimen->shots;
+    const size_t queries = regimen->ways * regimen->queries;
+    const float each = 1 / (float)regimen->shots;
+    for (size_t i = 0; i < queries; i++)
+        objective->indices[i] = (uint32_t)(i / regimen->queries);
+
+    for (size_t episode = 0; episode < regimen->episodes; episode++) {
+        const float *outputs = batch.outputs + episode * (shots + queries) * width;
+        float *gradient = batch.gradient + episode * (shots + queries) * width;
+        memset(objective->class_rows.rows, 0, regimen->ways * width * sizeof(float));
+        for (size_t i = 0; i < shots; i++) {
+            float *mean = objective->class_rows.rows + i / regimen->shots * width;
+            kernels->combine(mean, 1, mean, each, outputs + i * width, width);
+        }
+        const fs_batch asked = {outputs + shots * width, objective->indices,
+                                gradient + shots * width};
+        FS_TRY(loss(objective, asked, queries, 1 / (float)regimen->episodes, score));
+        for (size_t i = 0; i < shots; i++)
+            kernels->scale(gradient + i * width, each,
+                           objective->weight_gradient + i / regimen->shots * width, width);
+    }
+    return FEWSHOT_OK;
+}
+
+/* ---- Prototypical networks ---- */
+
+/* -|q - m|^2 is 2 q.m - |m|^2, less a term that all classes share. */
+static fewshot_status distance_loss(fs_objective *objective, fs_batch queries, size_t count,
+                                    float share, fs_score *score) {
+    const fs_learning_kernels *kernels = fs_kernels(objective);
+    const size_t ways = objective->regimen->ways, width = objective->width;
+    const float scale = objective->regimen->logit_scale, *means = objective->class_rows.rows;
+    kernels->scale(objective->weights, 2 * scale, means, ways * width);
+    for (size_t c = 0; c < ways; c++)
+        objective->bias[c] = -scale * kernels->dot(means + c * width, means + c * width, width);
+    const fs_layer layer = {ways, objective->weights, objective->bias, objective->weight_gradient,
+                            objective->bias_gradient};
+    FS_TRY(fs_layer_loss(objective, layer, queries, count, share, score));
+    for (size_t c = 0; c < ways; c++) {
+        float *row = objective->weight_gradient + c * width;
+        kernels->combine(row, 2 * scale, row, -2 * scale * objective->bias_gradient[c],
+                         means + c * width, width);
+    }
+    return FEWSHOT_OK;
+}
+
+static fewshot_status evaluate_protonet(fs_objective *objective, fs_batch batch, fs_score *score) {
+    return evaluate_episodes(objective, distance_loss, batch, score);
+}
+
+const fs_objective_kind fs_protonet_objective = {.lay_out = lay_out, .evaluate = evaluate_protonet};
+
+/* ---- Meta-Baseline: cosines, times a learned scale ---- */
+
+static fewshot_status add_scale(fs_objective *objective, fs_model *model) {
+    (void)model;
+    FS_TRY(fs_objective_add(objective, "scale", 1, 0));
+    *fs_values(objective->own) = objective->regimen->logit_scale;
+    return FEWSHOT_OK;
+}
+
+static fewshot_status cosine_loss(fs_objective *objective, fs_batch queries, size_t count,
+                                  float share, fs_score *score) {
+    const fs_learning_kernels *kernels = fs_kernels(objective);
+    const fs_isa isa = objective->gemm.isa;
+    const size_t ways = objective->regimen->ways, width = objective->width;
+    const fs_units means = objective->class_rows, inputs = objective->inputs;
+    const float scale = *fs_values(objective->own);
+    float *gradient = objective->weight_gradient;
+
+    fs_unit_rows(isa, means.rows, ways, width, means.rows, means.inverse_lengths);
+    fs_unit_rows(isa, queries.outputs, count, width, inputs.rows, inputs.inverse_lengths);
+    kernels->scale(objective->weights, scale, means.rows, ways * width);
+    queries.outputs = inputs.rows;
+    const fs_layer layer = {ways, objective->weights, .weight_gradient = gradient};
+    FS_TRY(fs_layer_loss(objective, layer, queries, count, share, score));
+    *objective->own->parameter.gradient += kernels->dot(gradient, means.rows, ways * width);
+    kernels->scale(gradient, scale, gradient, ways * width);
+    fs_unit_rows_backward(isa, means.rows, means.inverse_lengths, ways, width, gradient);
+    fs_unit_rows_backward(isa, inputs.rows, inputs.inverse_lengths, count, width, queries.gradient);
+    return FEWSHOT_OK;
+}
+
+static fewshot_status evaluate_meta_baseline(fs_objective *objective, fs_batch batch,
+                                             fs_score *score) {
+    *objective->own->parameter.gradient = 0;
+    return evaluate_episodes(objective, cosine_loss, batch, score);
+}
+
+const fs_objective_kind fs_meta_baseline_objective = {
+    .add_weights = add_scale, .lay_out = lay_out, .evaluate = evaluate_meta_baseline};

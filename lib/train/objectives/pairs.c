@@ -1,0 +1,169 @@
+/* Objectives over all pairs of a step's images, which come class by class, `shots` of each. */
+#include <math.h>
+#include <string.h>
+
+#include "base/pool.h"
+#include "optim/unit.h"
+#include "train/objective.h"
+
+typedef struct pairing {
+    const fs_objective *objective;
+    fs_batch batch;
+} pairing;
+
+static void lay_out(fs_objective *objective, fs_layout *layout) {
+    const size_t count = objective->regimen->batch;
+    objective->inputs = fs_carve_units(layout, count, objective->width);
+    objective->logits = fs_carve(layout, fs_product(count, count), sizeof(float));
+    objective->pairs = fs_carve(layout, fs_product(count, count), sizeof(float));
+    objective->indices = fs_carve(layout, count, sizeof(uint32_t));
+    objective->partial = fs_carve(layout, count, sizeof(fs_score));
+}
+
+static fs_score sum_partial(const fs_objective *objective) {
+    fs_score sum = {0};
+    for (size_t i = 0; i < objective->regimen->batch; i++) {
+        sum.loss += objective->partial[i].loss;
+        sum.accuracy += objective->partial[i].accuracy;
+    }
+    return sum;
+}
+
+/* ---- Siamese: binary cross-entropy of bias + weights . |a - b| ---- */
+
+static fewshot_status add_scorer(fs_objective *objective, fs_model *model) {
+    return fs_model_add_siamese(model, 0, objective->regimen->seed);
+}
+
+/* Scores an image against those after it, and leaves each logit's gradient in both halves of
+ * `pairs`. Pairs of one class weigh as much in all as the far more numerous others, so that the
+ * score is a probability at even odds. */
+static void score_pairs(void *context, size_t i, size_t worker) {
+    (void)worker;
+    const pairing *job = context;
+    const fs_objective *objective = job->objective;
+    const size_t count = objective->regimen->batch, shots = objective->regimen->shots;
+    const size_t width = objective->width;
+    const fs_affine scorer = objective->model->scorer;
+    const float shares[] = {1 / (float)(count * (count - shots)), 1 / (float)(count * (shots - 1))};
+    fs_score sum = {0};
+    objective->pairs[i * count + i] = 0;
+    for (size_t j = i + 1; j < count; j++) {
+        const bool same = job->batch.classes[i] == job->batch.classes[j];
+        const float logit = *(const float *)scorer.bias->tensor.data +
+                            fs_kernels(objective)->weighted_gap(job->batch.outputs + i * width,
+                                                                job->batch.outputs + j * width,
+                                                                scorer.weight->tensor.data, width);
+        const float wrongness = same ? -logit : logit, tail = expf(-fabsf(logit));
+        const float error = (wrongness > 0 ? 1 : tail) / (1 + tail);
+        sum.loss += shares[same] * ((wrongness > 0 ? wrongness : 0) + logf(1 + tail));
+        sum.accuracy += wrongness < 0 ? shares[same] : 0;
+        objective->pairs[i * count + j] = objective->pairs[j * count + i] =
+            shares[same] * (same ? -error : error);
+    }
+    objective->partial[i] = sum;
+}
+
+/* Writes an image's sum over its pairs of the logit's gradient times sign(a - b). */
+static void sum_signs(void *context, size_t i, size_t worker) {
+    (void)worker;
+    const pairing *job = context;
+    const size_t count = job->objective->regimen->batch, width = job->objective->width;
+    const float *restrict a = job->batch.outputs + i * width;
+    float *restrict sums = job->batch.gradient + i * width;
+    memset(sums, 0, width * sizeof *sums);
+    for (size_t j = 0; j < count; j++) {
+        const float *restrict b = job->batch.outputs + j * width;
+        const float pull = job->objective->pairs[i * count + j];
+        for (size_t k = 0; k < width; k++)
+            sums[k] += pull * (float)((a[k] > b[k]) - (a[k] < b[k]));
+    }
+}
+
+static fewshot_status evaluate_siamese(fs_objective *objective, fs_batch batch, fs_score *score) {
+    const size_t count = objective->regimen->batch, width = objective->width;
+    const fs_affine scorer = objective->model->scorer;
+    const float *weights = scorer.weight->tensor.data;
+    pairing job = {objective, batch};
+    fs_parallel(objective->threads, count, score_pairs, &job);
+    fs_parallel(objective->threads, count, sum_signs, &job);
+    *score = sum_partial(objective);
+
+    /* |a - b| is a sign(a - b) + b sign(b - a), so the same sums give the weights' gradient. */
+    memset(scorer.weight->gradient, 0, width * sizeof(float));
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < width; k++) {
+            scorer.weight->gradient[k] +=
+                batch.outputs[i * width + k] * batch.gradient[i * width + k];
+            batch.gradient[i * width + k] *= weights[k];
+        }
+    double both_halves = 0;
+    for (size_t i = 0; i < count * count; i++)
+        both_halves += objective->pairs[i];
+    *scorer.bias->gradient = (float)(both_halves / 2);
+    return FEWSHOT_OK;
+}
+
+const fs_objective_kind fs_siamese_objective = {
+    .add_weights = add_scorer, .lay_out = lay_out, .evaluate = evaluate_siamese};
+
+/* ---- Triplets: the mean of D(a, p) - D(a, n) + margin where that lies in (0, margin) ----
+ * D is the squared distance between unit vectors, 2 - 2 cosine. */
+
+/* Mines an anchor's triplets from its row of cosines. Its row of `pairs` counts how often each
+ * image serves as their negative, less how often as their positive. */
+static void mine_triplets(void *context, size_t anchor, size_t worker) {
+    (void)worker;
+    const fs_objective *objective = ((const pairing *)context)->objective;
+    const size_t count = objective->regimen->batch, shots = objective->regimen->shots;
+    const size_t first = anchor / shots * shots;
+    const float *cosines = objective->logits + anchor * count, margin = objective->regimen->margin;
+    float *uses = objective->pairs + anchor * count;
+    size_t mined = 0, ordered = 0;
+    double loss = 0;
+    memset(uses, 0, count * sizeof *uses);
+    for (size_t positive = first; positive < first + shots; positive++)
+        for (size_t negative = 0; positive != anchor && negative < count; negative++) {
+            if (negative >= first && negative < first + shots)
+                continue;
+            const float lead = 2 * (cosines[positive] - cosines[negative]);
+            ordered += lead > 0;
+            if (lead >= margin || lead <= 0)
+                continue;
+            loss += margin - lead;
+            uses[negative]++;
+            uses[positive]--;
+            mined++;
+        }
+    const double triplets = (double)(count * (shots - 1) * (count - shots));
+    objective->partial[anchor] = (fs_score){loss, (double)ordered / triplets};
+    objective->indices[anchor] = (uint32_t)mined;
+}
+
+static fewshot_status evaluate_triplet(fs_objective *objective, fs_batch batch, fs_score *score) {
+    const size_t count = objective->regimen->batch, width = objective->width;
+    const fs_units units = objective->inputs;
+    const fs_matrix rows = fs_dense(units.rows, count, width);
+    fs_unit_rows(objective->gemm.isa, batch.outputs, count, width, units.rows,
+                 units.inverse_lengths);
+    FS_TRY(fs_objective_multiply(objective, rows, fs_transposed(rows), objective->logits));
+    fs_parallel(objective->threads, count, mine_triplets, &(pairing){objective, batch});
+
+    size_t mined = 0;
+    for (size_t i = 0; i < count; i++)
+        mined += objective->indices[i];
+    const float each = 1 / (float)fs_max(mined, 1);
+    *score = sum_partial(objective);
+    score->loss *= each;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < count; j++)
+            objective->logits[i * count + j] =
+                2 * each * (objective->pairs[i * count + j] + objective->pairs[j * count + i]);
+    FS_TRY(fs_objective_multiply(objective, fs_dense(objective->logits, count, count), rows,
+                                 batch.gradient));
+    fs_unit_rows_backward(objective->gemm.isa, units.rows, units.inverse_lengths, count, width,
+                          batch.gradient);
+    return FEWSHOT_OK;
+}
+
+const fs_objective_kind fs_triplet_objective = {.lay_out = lay_out, .evaluate = evaluate_triplet};

@@ -1,0 +1,135 @@
+#include "train/trainer.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Normalisation can keep a ruined network finite for ever, so a loss this many times the first
+ * (or 1, if that is more) counts as divergence too. */
+enum { RUINOUS_GROWTH = 100 };
+
+static fewshot_status plan(fs_trainer *trainer) {
+    const fs_regimen *regimen = trainer->setup.regimen;
+    const fs_objective *objective = &trainer->objective;
+    const fs_training training = {regimen->batch, regimen->precision, regimen->batch_statistics};
+    fs_graph graph = {0};
+    fewshot_status status = objective->kind->build ? objective->kind->build(objective, &graph)
+                                                   : fs_model_build(objective->model, &graph);
+    if (!status)
+        status = fs_plan_training(&graph, training, &regimen->options, &trainer->plan);
+    fs_graph_free(&graph);
+    return status;
+}
+
+static void lay_out(fs_trainer *trainer, fs_layout *layout) {
+    fs_objective *objective = &trainer->objective;
+    objective->kind->lay_out(objective, layout);
+    fs_updater_lay_out(&trainer->updater, layout);
+    fs_feed_lay_out(&trainer->feed, layout);
+    if (trainer->unlabelled_feed.roster)
+        fs_feed_lay_out(&trainer->unlabelled_feed, layout);
+    trainer->output_gradient =
+        fs_carve(layout, fs_product(objective->regimen->batch, objective->width), sizeof(float));
+    if (trainer->setup.keeps_best)
+        trainer->best = fs_carve(layout, trainer->updater.changing, sizeof(float));
+}
+
+static fewshot_status check_memory(const fs_trainer *trainer, size_t arrays) {
+    const fs_setup *setup = &trainer->setup;
+    size_t needed = fs_sum(arrays, fs_run_size(trainer->plan, trainer->objective.threads));
+    needed = fs_sum(needed, trainer->updater.learned * sizeof(float));
+    for (size_t i = 0; i < setup->model->weight_count; i++)
+        needed = fs_sum(needed, fs_tensor_bytes(&setup->model->weights[i].parameter.tensor));
+    needed = fs_sum(needed, fs_cache_size(setup->images.cache));
+    if (setup->unlabelled.cache)
+        needed = fs_sum(needed, fs_cache_size(setup->unlabelled.cache));
+    if (needed <= fs_memory_limit())
+        return FEWSHOT_OK;
+    return fs_fail(FEWSHOT_ERROR_MEMORY,
+                   "training on %zu images a step needs %.2f GB of memory, but there is %.2f GB: "
+                   "lower batch_size, image_size, trained_blocks or cache_megabytes",
+                   setup->regimen->batch, (double)needed / 1e9, (double)fs_memory_limit() / 1e9);
+}
+
+static fs_feed feed_of(const fs_regimen *regimen, fs_images images) {
+    return (fs_feed){.regimen = regimen, .roster = images.roster, .cache = images.cache};
+}
+
+fewshot_status fs_trainer_init(fs_trainer *trainer, fs_setup setup) {
+    *trainer = (fs_trainer){.setup = setup,
+                            .feed = feed_of(setup.regimen, setup.images),
+                            .unlabelled_feed = feed_of(setup.regimen, setup.unlabelled)};
+    FS_TRY(fs_objective_init(&trainer->objective, setup.regimen, setup.model));
+    FS_TRY(fs_updater_init(&trainer->updater, setup.model, &trainer->objective));
+    FS_TRY(plan(trainer));
+    fs_layout layout = {0};
+    lay_out(trainer, &layout);
+    FS_TRY(check_memory(trainer, layout.size));
+    FS_TRY(fs_layout_allocate(&layout));
+    trainer->memory = layout.base;
+    lay_out(trainer, &layout);
+    memset(layout.base, 0, layout.size);
+    return fs_run_acquire(trainer->plan, trainer->objective.threads, &trainer->run);
+}
+
+void fs_trainer_free(fs_trainer *trainer) {
+    if (trainer->run)
+        fs_run_release(trainer->run);
+    fs_plan_free(trainer->plan);
+    free(trainer->memory);
+    fs_updater_free(&trainer->updater);
+    fs_objective_free(&trainer->objective);
+    *trainer = (fs_trainer){0};
+}
+
+fewshot_status fs_trainer_forward(fs_trainer *trainer, fs_feed *feed, size_t step,
+                                  const float **outputs) {
+    fs_objective *objective = &trainer->objective;
+    const double start = fs_now();
+    FS_TRY(fs_feed_load(feed, step, &objective->model->preprocessing, fs_run_input(trainer->run)));
+    trainer->loading_seconds += fs_now() - start;
+    if (objective->kind->prepare)
+        objective->kind->prepare(objective, step, trainer->run);
+    *outputs = fs_run_forward(trainer->run);
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_trainer_differentiate(fs_trainer *trainer, fs_feed *feed, size_t step,
+                                        fs_score *score) {
+    fs_objective *objective = &trainer->objective;
+    fs_batch batch = {.classes = feed == &trainer->feed ? feed->classes : NULL,
+                      .gradient = trainer->output_gradient};
+    FS_TRY(fs_trainer_forward(trainer, feed, step, &batch.outputs));
+    *score = (fs_score){0};
+    FS_TRY(objective->kind->evaluate(objective, batch, score));
+    /* Comparisons between pairs would pass over a NaN. */
+    if (fs_find_non_finite(batch.outputs, objective->regimen->batch * objective->width) !=
+        FEWSHOT_NONE)
+        score->loss = NAN;
+    fs_run_backward(trainer->run, batch.gradient);
+    return FEWSHOT_OK;
+}
+
+static fewshot_status descend(fs_trainer *trainer, fs_feed *feed, size_t step, size_t update,
+                              fs_score *score) {
+    const fs_regimen *regimen = trainer->setup.regimen;
+    FS_TRY(fs_trainer_differentiate(trainer, feed, step, score));
+    if (update == 0)
+        trainer->first_loss = fmax(score->loss, 1);
+    const bool sane = score->loss <= RUINOUS_GROWTH * trainer->first_loss && isfinite(score->loss);
+    if (sane && fs_updater_step(&trainer->updater, update, fs_regimen_schedule(regimen, step)))
+        return FEWSHOT_OK;
+    return fs_fail(FEWSHOT_ERROR_NUMERIC,
+                   "training diverged at step %zu (%s %.3g): try a learning_rate well below %.3g",
+                   step + 1, sane ? "weights overflowed after a loss of" : "the loss is",
+                   fabs(score->loss), (double)regimen->optimiser.rate);
+}
+
+fewshot_status fs_trainer_step(fs_trainer *trainer, size_t step, fs_score *score) {
+    if (!trainer->unlabelled_feed.roster)
+        return descend(trainer, &trainer->feed, step, step, score);
+    fs_score entropy;
+    FS_TRY(descend(trainer, &trainer->feed, step, 2 * step, score));
+    FS_TRY(descend(trainer, &trainer->unlabelled_feed, step, 2 * step + 1, &entropy));
+    score->loss += entropy.loss;
+    return FEWSHOT_OK;
+}

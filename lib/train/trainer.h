@@ -1,0 +1,52 @@
+/* Everything that one step takes: images in, both passes, an update. */
+#pragma once
+
+#include "train/feed.h"
+#include "train/updater.h"
+
+typedef struct fs_images {
+    const fs_roster *roster;
+    fs_cache *cache; /* need not be filled before the first step */
+} fs_images;
+
+/* All of it is borrowed for the trainer's life. */
+typedef struct fs_setup {
+    fs_model *model; /* from fs_model_copy(); it is trained in place */
+    const fs_regimen *regimen;
+    fs_images images;
+    fs_images unlabelled; /* if set, each step has a second update, on their mean entropy */
+    bool keeps_best;      /* makes room for `best` */
+} fs_setup;
+
+/* It points into itself, so it must stay where it was initialised. */
+typedef struct fs_trainer {
+    fs_setup setup;
+    fs_objective objective;
+    fs_updater updater;
+    fs_feed feed, unlabelled_feed;
+    fs_plan *plan;
+    fs_run *run;
+    void *memory;
+    float *output_gradient;
+    float *best; /* for fs_updater_store() */
+
+    double first_loss; /* the yardstick for divergence; 0 before the first step */
+    double loading_seconds;
+} fs_trainer;
+
+/* Refuses a run that would not fit in memory. Free the trainer whatever the status. */
+fewshot_status fs_trainer_init(fs_trainer *trainer, fs_setup setup);
+
+/* Accepts a zeroed trainer, and leaves one. */
+void fs_trainer_free(fs_trainer *trainer);
+
+/* Loads the images of a step and returns the network's output for them. */
+fewshot_status fs_trainer_forward(fs_trainer *trainer, fs_feed *feed, size_t step,
+                                  const float **outputs);
+
+/* Both passes, which leave every gradient in place. */
+fewshot_status fs_trainer_differentiate(fs_trainer *trainer, fs_feed *feed, size_t step,
+                                        fs_score *score);
+
+/* The whole of step `step`, counted from 0. After FEWSHOT_ERROR_NUMERIC the weights are lost. */
+fewshot_status fs_trainer_step(fs_trainer *trainer, size_t step, fs_score *score);

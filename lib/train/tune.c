@@ -1,0 +1,217 @@
+#include "train/tune.h"
+
+#include <string.h>
+
+#include "train/embed.h"
+#include "train/holdout.h"
+#include "train/loop.h"
+
+typedef struct source {
+    fs_roster roster;
+    fs_cache cache;
+} source;
+
+typedef struct tuning {
+    const fs_model *start;
+    const fewshot_options *options;
+    fs_goal goal;
+    bool published;
+
+    source support, unlabelled;
+    fs_regimen regimen;         /* for the whole support set */
+    float *frozen, *embeddings; /* of the support set: before training, and scratch */
+    bool *held, *left_out;      /* by place in the roster, and by index in the dataset */
+
+    /* The run at hand. */
+    fs_model *model;
+    fs_roster trial_roster;
+    fs_regimen trial_regimen;
+    fs_trainer trainer;
+} tuning;
+
+static fewshot_status start_over(tuning *job) {
+    fs_trainer_free(&job->trainer);
+    fs_model_free(job->model);
+    job->model = NULL;
+    return fs_model_copy(job->start, job->published ? FS_POOLING_STANDARD : FS_POOLING_AUTO,
+                         &job->model);
+}
+
+static fewshot_status resolve(const tuning *job, const fs_roster *roster, fs_regimen *regimen) {
+    return fs_regimen_resolve(job->goal, job->model, job->start->untrained, roster, job->options,
+                              regimen);
+}
+
+static fewshot_status read_images(const tuning *job, const fewshot_dataset *dataset, bool labelled,
+                                  source *images) {
+    fs_cache_init(&images->cache, dataset, fs_regimen_source(&job->regimen, job->model),
+                  job->options);
+    FS_TRY(fs_cache_fill(&images->cache, job->options));
+    fs_roster_free(&images->roster);
+    return fs_roster_list(dataset, (fs_selection){labelled, .left_out = images->cache.broken},
+                          &images->roster);
+}
+
+static fewshot_status embed_support(const tuning *job, float *embeddings) {
+    return fs_embed_roster(job->model, &job->regimen, job->support.cache.dataset,
+                           &job->support.roster, job->options, embeddings);
+}
+
+static fs_support support_of(const tuning *job, const float *embeddings) {
+    return fs_roster_support(&job->support.roster, embeddings, job->model->width);
+}
+
+static fewshot_status prepare(tuning *job, const fewshot_dataset *support,
+                              const fewshot_dataset *unlabelled) {
+    const fs_roster *roster = &job->support.roster;
+    FS_TRY(start_over(job));
+    FS_TRY(fs_roster_list(support, (fs_selection){.labelled = true}, &job->support.roster));
+    FS_TRY(resolve(job, roster, &job->regimen));
+    FS_TRY(read_images(job, support, true, &job->support));
+    FS_TRY(resolve(job, roster, &job->regimen)); /* without the images that were skipped */
+    if (unlabelled && job->goal == FS_GOAL_TRANSDUCTIVE)
+        FS_TRY(read_images(job, unlabelled, false, &job->unlabelled));
+    const size_t row = job->model->width * sizeof(float);
+    if (!(job->frozen = fs_alloc(roster->count, row)) ||
+        !(job->embeddings = fs_alloc(roster->count, row)) ||
+        !(job->held = fs_calloc(roster->count, sizeof(bool))) ||
+        !(job->left_out =
+              fs_memdup(job->support.cache.broken, job->support.cache.count, sizeof(bool))))
+        return FEWSHOT_ERROR_MEMORY;
+    return job->regimen.unit_inputs || fs_option_real(&job->regimen.options, FS_OPTION_HOLDOUT) > 0
+               ? embed_support(job, job->frozen)
+               : FEWSHOT_OK;
+}
+
+/* A random output layer would send large, meaningless gradients through the backbone, so it starts
+ * at the means of the images that are not held back. */
+static void start_at_means(tuning *job) {
+    const fs_roster *roster = &job->support.roster;
+    const size_t width = job->model->width;
+    float *sums = job->embeddings;
+    memset(sums, 0, roster->class_count * width * sizeof *sums);
+    for (size_t i = 0; i < roster->count; i++)
+        for (size_t k = 0; k < width && !job->held[i]; k++)
+            sums[roster->classes[i] * width + k] += job->frozen[i * width + k];
+    fs_start_at_means(&job->trainer.objective, sums);
+}
+
+static fewshot_status train(tuning *job, const char *stage, const fs_roster *roster,
+                            const fs_regimen *regimen) {
+    fs_setup setup = {job->model, regimen, .images = {roster, &job->support.cache}};
+    if (job->unlabelled.roster.count)
+        setup.unlabelled = (fs_images){&job->unlabelled.roster, &job->unlabelled.cache};
+    FS_TRY(fs_trainer_init(&job->trainer, setup));
+    if (regimen->unit_inputs)
+        start_at_means(job);
+    fs_journal journal;
+    FS_TRY(fs_journal_init(&journal, NULL, NULL));
+    fs_loop loop = fs_loop_begin(stage, &job->trainer, &journal, NULL);
+    return fs_loop_run(&loop);
+}
+
+static fewshot_status train_without_held(tuning *job) {
+    const fs_roster *roster = &job->support.roster;
+    for (size_t i = 0; i < roster->count; i++)
+        job->left_out[roster->items[i]] = job->held[i];
+    FS_TRY(fs_roster_list(job->support.cache.dataset,
+                          (fs_selection){true, .left_out = job->left_out}, &job->trial_roster));
+    FS_TRY(resolve(job, &job->trial_roster, &job->trial_regimen));
+    job->trial_regimen.batch_statistics = job->regimen.batch_statistics;
+    FS_TRY(train(job, "trying out tuning", &job->trial_roster, &job->trial_regimen));
+    fs_trainer_free(&job->trainer);
+    return embed_support(job, job->embeddings);
+}
+
+static bool is_better(fs_verdict tuned, fs_verdict frozen) {
+    return tuned.errors <= frozen.errors && tuned.brier < frozen.brier;
+}
+
+/* Tunes without some images, and sees whether that classifies them better. */
+static fewshot_status try_out(tuning *job, fs_tuning *result, bool *helps) {
+    size_t count;
+    *helps = false;
+    FS_TRY(fs_holdout_choose(job->support.cache.dataset, &job->support.roster,
+                             support_of(job, job->frozen), &job->regimen, job->held, &count));
+    if (!count) {
+        fs_notice(job->options, FEWSHOT_NONE,
+                  "the backbone stays frozen: no class has an image to spare for checking that "
+                  "tuning helps (holdout=0 tunes regardless)");
+        return FEWSHOT_OK;
+    }
+    fs_verdict frozen, tuned;
+    FS_TRY(fs_holdout_judge(support_of(job, job->frozen), job->held, &job->regimen, &frozen));
+    FS_TRY(train_without_held(job));
+    FS_TRY(fs_holdout_judge(support_of(job, job->embeddings), job->held, &job->regimen, &tuned));
+    *helps = is_better(tuned, frozen);
+    fs_notice(job->options, FEWSHOT_NONE,
+              "%s: on %zu held-back images, errors went from %zu to %zu and the Brier score from "
+              "%.3f to %.3f",
+              *helps ? "tuning helps" : "the backbone stays frozen, as tuning does not help", count,
+              frozen.errors, tuned.errors, frozen.brier, tuned.brier);
+    if (!*helps)
+        return FEWSHOT_OK;
+    result->temperature_factor = tuned.temperature_factor;
+    result->novelty_factor = tuned.novelty_factor;
+    memset(job->held, 0, job->support.roster.count * sizeof *job->held);
+    return start_over(job);
+}
+
+static fewshot_status keep_layer(const tuning *job, fs_tuning *result) {
+    const fs_objective *objective = &job->trainer.objective;
+    const size_t classes = job->regimen.classes, count = classes * objective->width;
+    if (!(result->weights = fs_alloc(count, sizeof(float))) ||
+        !(result->biases = fs_memdup(fs_values(&objective->own[1]), classes, sizeof(float))))
+        return FEWSHOT_ERROR_MEMORY;
+    fs_kernels(objective)->scale(result->weights,
+                                 job->regimen.unit_inputs ? job->regimen.logit_scale : 1,
+                                 fs_values(&objective->own[0]), count);
+    result->classes = classes;
+    result->unit_inputs = job->regimen.unit_inputs;
+    return FEWSHOT_OK;
+}
+
+static fewshot_status tune(tuning *job, const fewshot_dataset *support,
+                           const fewshot_dataset *unlabelled, fs_tuning *result) {
+    FS_TRY(prepare(job, support, unlabelled));
+    if (!job->published && fs_option_int_or(job->options, FS_OPTION_TRAINED_BLOCKS, 1) == 0)
+        return FEWSHOT_OK; /* the linear probe is a head on frozen embeddings */
+    bool helps = true;
+    if (fs_option_real(&job->regimen.options, FS_OPTION_HOLDOUT) > 0)
+        FS_TRY(try_out(job, result, &helps));
+    if (!helps)
+        return FEWSHOT_OK;
+    FS_TRY(train(job, "tuning", &job->support.roster, &job->regimen));
+    if (job->published)
+        FS_TRY(keep_layer(job, result));
+    fs_trainer_free(&job->trainer);
+    return fs_model_copy(job->model, FS_POOLING_AUTO, &result->model);
+}
+
+fewshot_status fs_tune(const fs_model *start, const fewshot_dataset *support,
+                       const fewshot_dataset *unlabelled, const fewshot_options *options,
+                       fs_tuning *result) {
+    *result = (fs_tuning){.temperature_factor = 1, .novelty_factor = 1};
+    tuning *job = fs_calloc(1, sizeof *job);
+    if (!job)
+        return FEWSHOT_ERROR_MEMORY;
+    job->start = start;
+    job->options = options;
+    job->goal = fs_option_is(options, FS_OPTION_METHOD, "transfer") ? FS_GOAL_TRANSFER
+                                                                    : FS_GOAL_TRANSDUCTIVE;
+    job->published = fs_option_is(options, FS_OPTION_RECIPE, "published");
+    const fewshot_status status = tune(job, support, unlabelled, result);
+    fs_trainer_free(&job->trainer);
+    fs_model_free(job->model);
+    fs_roster_free(&job->trial_roster);
+    fs_roster_free(&job->support.roster);
+    fs_roster_free(&job->unlabelled.roster);
+    fs_cache_free(&job->support.cache);
+    fs_cache_free(&job->unlabelled.cache);
+    free(job->frozen);
+    free(job->embeddings);
+    free(job->held);
+    free(job->left_out);
+    free(job);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* The weights that a run changes, with their gradients, rates and optimiser state. */
+#pragma once
+
+#include "train/objective.h"
+
+typedef struct fs_slot {
+    fs_weight *weight;
+    size_t offset, count; /* its place in the flat arrays */
+    float rate_factor;
+} fs_slot;
+
+typedef struct fs_updater {
+    const fs_regimen *regimen;
+    fs_isa isa;
+    size_t threads;
+
+    fs_slot *slots; /* the learned weights, then the running statistics */
+    size_t slot_count;
+    size_t learned, changing; /* floats in the slots of the first kind, and in all */
+
+    float *gradient;       /* [learned] */
+    float *first, *second; /* [learned]; NULL where the optimiser has no such moment */
+    struct fs_piece *pieces;
+    size_t piece_count;
+} fs_updater;
+
+/* Gives a gradient to every weight that is to learn, which is all that planning needs. Free the
+ * updater, before the model, whatever the status. */
+fewshot_status fs_updater_init(fs_updater *updater, fs_model *model, fs_objective *objective);
+void fs_updater_free(fs_updater *updater);
+
+/* Carves the moments, which the caller zeroes. */
+void fs_updater_lay_out(fs_updater *updater, fs_layout *layout);
+
+/* Makes update number `update`, counted from 0, at a share of the peak rate. False means that the
+ * gradient, or now a weight, is not finite. */
+bool fs_updater_step(fs_updater *updater, size_t update, double rate_share);
+
+/* Copy all changing weights to and from a flat array of `changing` floats. */
+void fs_updater_store(const fs_updater *updater, float *flat);
+void fs_updater_restore(const fs_updater *updater, const float *flat);

@@ -1,0 +1,98 @@
+#include "train/validation.h"
+
+#include "base/memory.h"
+#include "train/cache.h"
+#include "train/embed.h"
+
+/* Larger classes are thinned out to about this many images in all. */
+enum { ENOUGH_IMAGES = 4000 };
+
+static const char *method_for(fs_goal goal) {
+    return goal == FS_GOAL_PROTONET  ? "euclidean"
+           : goal == FS_GOAL_SIAMESE ? "siamese"
+                                     : "prototype";
+}
+
+/* 5-way 1-shot with 15 queries, as far as the images allow and the options do not say otherwise. */
+static fewshot_status shape_episodes(fewshot_options *options, const fs_roster *roster,
+                                     size_t *per_class) {
+    const size_t asked = (size_t)fs_option_int(options, FS_OPTION_WAYS);
+    const size_t ways = fs_max(2, asked ? asked : fs_min(5, roster->class_count));
+    if (ways > roster->class_count)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT, "validation needs %zu classes, but there %s %zu",
+                       ways, roster->class_count == 1 ? "is" : "are", roster->class_count);
+    const int64_t shots = fs_option_int_or(options, FS_OPTION_SHOTS, 1);
+    const int64_t spare = (int64_t)fs_class_size(roster, fs_smallest_class(roster)) - shots;
+    const int64_t queries = fs_option_int_or(options, FS_OPTION_QUERIES,
+                                             spare < 1    ? 1
+                                             : spare < 15 ? spare
+                                                          : 15);
+    fs_option_put_int(options, FS_OPTION_WAYS, (int64_t)ways);
+    fs_option_put_int(options, FS_OPTION_SHOTS, shots);
+    fs_option_put_int(options, FS_OPTION_QUERIES, queries);
+    *per_class = fs_max((size_t)(shots + queries), ENOUGH_IMAGES / roster->class_count);
+    return fs_roster_require(roster, (size_t)(shots + queries), "a validation episode");
+}
+
+static fewshot_status choose_images(fs_validation *validation, const fs_cache *cache) {
+    fewshot_options *options = &validation->method.options;
+    fs_selection selection = {.labelled = true, .left_out = cache->broken};
+    FS_TRY(fs_roster_list(validation->dataset, selection, &validation->roster));
+    FS_TRY(shape_episodes(options, &validation->roster, &selection.most_per_class));
+    fs_roster_free(&validation->roster);
+    FS_TRY(fs_roster_list(validation->dataset, selection, &validation->roster));
+
+    uint64_t hash = fs_cache_checksum(cache, &validation->roster);
+    for (fs_option option = FS_OPTION_WAYS; option <= FS_OPTION_EPISODES; option++)
+        hash = fs_mix(hash + (uint64_t)fs_option_int(options, option));
+    validation->checksum = (uint32_t)hash;
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_validation_init(fs_validation *validation, const fewshot_dataset *dataset,
+                                  const fs_model *model, const fs_regimen *regimen) {
+    *validation = (fs_validation){.dataset = dataset, .method.options = regimen->options};
+    fewshot_options *options = &validation->method.options;
+    FS_TRY(fewshot_options_set_string(options, "method", method_for(regimen->goal)));
+    FS_TRY(fewshot_options_set_string(options, "recipe", "published")); /* nothing to calibrate */
+    fs_option_put_int(options, FS_OPTION_OPEN_SET, false);
+    fs_option_put_int(options, FS_OPTION_CACHE_MEGABYTES, 0);
+
+    fs_cache cache;
+    fs_cache_init(&cache, dataset, model->preprocessing, options);
+    fewshot_status status = fs_cache_fill(&cache, options);
+    if (!status)
+        status = choose_images(validation, &cache);
+    fs_cache_free(&cache);
+    FS_TRY(status);
+    validation->embeddings = fs_alloc(validation->roster.count, model->width * sizeof(float));
+    return validation->embeddings ? FEWSHOT_OK : FEWSHOT_ERROR_MEMORY;
+}
+
+void fs_validation_free(fs_validation *validation) {
+    fs_roster_free(&validation->roster);
+    free(validation->embeddings);
+}
+
+fewshot_status fs_validate(fs_validation *validation, const fs_model *model,
+                           const fs_regimen *regimen, const fewshot_options *options,
+                           double *accuracy) {
+    const fs_roster *roster = &validation->roster;
+    fs_contestant *method = &validation->method;
+    FS_TRY(fewshot_options_set_callbacks(&method->options, options->progress, NULL, options->user));
+    FS_TRY(fs_embed_roster(model, regimen, validation->dataset, roster, &method->options,
+                           validation->embeddings));
+    if (model->scorer.weight) {
+        method->extras.pair_weights = model->scorer.weight->tensor.data;
+        method->extras.pair_bias = *(const float *)model->scorer.bias->tensor.data;
+    }
+    const fs_named_examples data = {fs_roster_support(roster, validation->embeddings, model->width),
+                                    .labels = roster->labels};
+    json_t *report = json_array();
+    const fewshot_status status = fs_evaluate_episodes(&data, method, 1, &method->options, &report);
+    const json_t *figure = json_object_get(json_array_get(report, 0), "accuracy");
+    const bool reported = figure;
+    *accuracy = json_number_value(figure);
+    json_decref(report);
+    return status || reported ? status : fs_fail(FEWSHOT_ERROR_MEMORY, "out of memory");
+}

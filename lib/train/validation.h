@@ -1,0 +1,25 @@
+/* Few-shot accuracy on classes that training never sees: the same episodes each time, answered by
+ * the method that the objective trains for. */
+#pragma once
+
+#include "heads/evaluation/evaluation.h"
+#include "train/regimen.h"
+
+typedef struct fs_validation {
+    const fewshot_dataset *dataset;
+    fs_roster roster;
+    fs_contestant method; /* its options describe the episodes too */
+    float *embeddings;
+    uint32_t checksum; /* of the images and the episodes */
+} fs_validation;
+
+/* Names broken images, and refuses episodes that the classes are too few or too small for. Free
+ * `validation` whatever the status. */
+fewshot_status fs_validation_init(fs_validation *validation, const fewshot_dataset *dataset,
+                                  const fs_model *model, const fs_regimen *regimen);
+void fs_validation_free(fs_validation *validation);
+
+/* Reports progress to the callback of `options`. */
+fewshot_status fs_validate(fs_validation *validation, const fs_model *model,
+                           const fs_regimen *regimen, const fewshot_options *options,
+                           double *accuracy);
