@@ -1,0 +1,10 @@
+patterns = static_library('patterns', 'patterns.c', dependencies: test_support)
+
+foreach name : ['gradients', 'learning', 'runs', 'tuning']
+  test(
+    'train-' + name,
+    executable('test_' + name, 'test_' + name + '.c', link_with: patterns, dependencies: test_support),
+    suite: name == 'runs' ? 'threads' : [],
+    timeout: 300,
+  )
+endforeach

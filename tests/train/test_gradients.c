@@ -1,0 +1,181 @@
+/* Losses, gradients and updates beside PyTorch's, from scripts/fixtures/training.py. */
+#include <math.h>
+
+#include "base/text.h"
+#include "support/support.h"
+#include "train/trainer.h"
+
+#define FIXTURES TEST_SOURCE_DIR "/train/fixtures/"
+
+enum { IMAGES = 12, WAYS = 3, SIDE = 16, STEPS = 4 };
+
+static const struct gradient_case {
+    const char *name, *model;
+    fs_goal goal;
+    const char *settings;
+} cases[] = {
+    {"resnet", "resnet", FS_GOAL_CLASSIFY, "optimiser=sgd"},
+    {"vit", "vit", FS_GOAL_CLASSIFY, "layer_decay=0.5"},
+    {"mae", "vit", FS_GOAL_MAE, ""},
+    {"baseline++", "conv4", FS_GOAL_BASELINE_PLUS, ""},
+    {"protonet", "conv4", FS_GOAL_PROTONET, "train_shots=2 train_queries=2 label_smoothing=0"},
+    {"meta-baseline", "conv4", FS_GOAL_META_BASELINE,
+     "train_episodes=2 train_ways=2 train_shots=2 train_queries=1 label_smoothing=0"},
+    {"siamese", "conv4", FS_GOAL_SIAMESE, ""},
+    {"triplet", "conv4", FS_GOAL_TRIPLET, ""},
+    {"transfer", "resnet", FS_GOAL_TRANSFER, "trained_blocks=2 batch_norm=frozen logit_scale=10"},
+    {"entropy", "conv4", FS_GOAL_TRANSDUCTIVE, "logit_scale=10"},
+};
+
+static const char *const common =
+    "batch_size=12 steps=4 warmup=0.5 optimiser=adamw learning_rate=0.003 output_factor=2 "
+    "layer_decay=1 weight_decay=0.5 clip_norm=0.5 batch_norm=batch label_smoothing=0.1";
+
+static const struct gradient_case *current;
+static fs_safetensors fixture;
+static fewshot_dataset *dataset;
+static fs_model *model;
+static fs_roster roster;
+static fs_regimen regimen;
+static fs_cache cache;
+static fs_trainer trainer;
+
+static const fs_tensor *expected(const char *kind, const char *name) {
+    char key[256];
+    fs_format(key, sizeof key, "%s/%s%s", current->name, kind, name);
+    return fs_safetensors_find(&fixture, key);
+}
+
+static void start_as_pytorch_did(fs_weight *weights, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const fs_tensor *start = expected("start/", weights[i].name);
+        /* The decoder's fixed positions stay ours, so that they are compared too. */
+        if (start && weights[i].role != FS_ROLE_FIXED)
+            fs_tensor_read(start, 0, fs_tensor_count(start), fs_values(&weights[i]));
+    }
+}
+
+static void begin(size_t index, const char *arithmetic) {
+    current = &cases[index];
+    fewshot_options *options = options_from("%s %s %s", common, current->settings, arithmetic);
+    assert_ok(fs_safetensors_open(FIXTURES "expected.safetensors", &fixture));
+    assert_ok(fewshot_dataset_new(&dataset));
+    for (size_t i = 0; i < IMAGES; i++)
+        assert_ok(fewshot_dataset_add_pixels(dataset, (const uint8_t *)"", 1, 1, 1,
+                                             FEWSHOT_PIXELS_GREY, NULL,
+                                             (const char *[]){"a", "b", "c"}[i % WAYS], NULL));
+    char folder[1024];
+    fs_model *opened;
+    fs_format(folder, sizeof folder, FIXTURES "%s", current->model);
+    assert_ok(fs_model_open(folder, options, &opened));
+    assert_ok(fs_model_copy(opened, FS_POOLING_STANDARD, &model));
+    assert_ok(fs_roster_list(dataset, (fs_selection){.labelled = true}, &roster));
+    assert_ok(fs_regimen_resolve(current->goal, model, false, &roster, options, &regimen));
+    ck_assert_uint_eq(regimen.batch, IMAGES);
+    fs_cache_init(&cache, dataset, model->preprocessing, options);
+    assert_ok(fs_trainer_init(&trainer, (fs_setup){model, &regimen, .images = {&roster, &cache}}));
+    start_as_pytorch_did(model->weights, model->weight_count);
+    start_as_pytorch_did(trainer.objective.own, trainer.objective.own_count);
+    fs_model_free(opened);
+    fewshot_options_free(options);
+}
+
+static void end(void) {
+    fs_trainer_free(&trainer);
+    fs_roster_free(&roster);
+    fs_model_free(model);
+    fewshot_dataset_free(dataset);
+    fs_safetensors_close(&fixture);
+}
+
+/* Both passes on the fixture's batch. */
+static double differentiate(void) {
+    fs_objective *objective = &trainer.objective;
+    const uint8_t *rgb = fs_safetensors_find(&fixture, "rgb")->data;
+    for (size_t i = 0; i < (size_t)IMAGES * SIDE * SIDE * 3; i++)
+        fs_run_input(trainer.run)[i] = ((float)rgb[i] - 128) / 64;
+    if (current->goal == FS_GOAL_MAE) {
+        const fs_tensor *order = fs_safetensors_find(&fixture, "order");
+        objective->kind->prepare(objective, 0, trainer.run);
+        memcpy(objective->indices, order->data, fs_tensor_bytes(order));
+        memcpy(fs_run_order(trainer.run), order->data, fs_tensor_bytes(order));
+    }
+    const fs_batch batch = {fs_run_forward(trainer.run),
+                            current->goal == FS_GOAL_TRANSDUCTIVE ? NULL : roster.classes,
+                            trainer.output_gradient};
+    fs_score score = {0};
+    assert_ok(objective->kind->evaluate(objective, batch, &score));
+    fs_run_backward(trainer.run, batch.gradient);
+    return score.loss;
+}
+
+static double pytorch_loss(size_t step) {
+    float loss;
+    fs_tensor_read(expected("", "losses"), step, 1, &loss);
+    return loss;
+}
+
+/* PyTorch's gradients, laid out as ours. It must have trained just the same weights. */
+static float *pytorch_gradient(void) {
+    const fs_updater *updater = &trainer.updater;
+    float *flat = fs_calloc(updater->learned, sizeof *flat);
+    for (size_t i = 0; i < model->weight_count; i++)
+        ck_assert_msg(!model->weights[i].parameter.gradient ==
+                          !expected("gradient/", model->weights[i].name),
+                      "%s: %s", current->name, model->weights[i].name);
+    for (const fs_slot *slot = updater->slots; slot < updater->slots + updater->slot_count; slot++)
+        if (slot->offset < updater->learned)
+            fs_tensor_read(expected("gradient/", slot->weight->name), 0, slot->count,
+                           flat + slot->offset);
+    return flat;
+}
+
+static void assert_follows_pytorch(void) {
+    for (size_t step = 0; step < STEPS; step++) {
+        const double loss = differentiate();
+        ck_assert_msg(fabs(loss / pytorch_loss(step) - 1) < 2e-4, "%s: loss %zu is %g, not %g",
+                      current->name, step, loss, pytorch_loss(step));
+        ck_assert(fs_updater_step(&trainer.updater, step, fs_regimen_schedule(&regimen, step)));
+    }
+}
+
+START_TEST(gradients_match_pytorch) {
+    begin((size_t)_i / 2, _i % 2 ? "precision=fp32 gemm=cblas" : "precision=fp32");
+    differentiate();
+    float *theirs = pytorch_gradient();
+    const fs_updater *updater = &trainer.updater;
+    for (const fs_slot *slot = updater->slots; slot < updater->slots + updater->slot_count; slot++) {
+        if (slot->offset >= updater->learned)
+            continue;
+        /* Some gradients, such as that of the keys' bias, are zero but for rounding. */
+        double error = 0, size = 0;
+        for (size_t i = slot->offset; i < slot->offset + slot->count; i++) {
+            error += pow((double)updater->gradient[i] - theirs[i], 2);
+            size += pow(theirs[i], 2);
+        }
+        ck_assert_msg(sqrt(error) < 2e-4 * sqrt(size) + 1e-6, "%s: %s is off by %g in %g",
+                      current->name, slot->weight->name, sqrt(error), sqrt(size));
+    }
+    free(theirs);
+    assert_follows_pytorch();
+    end();
+}
+END_TEST
+
+/* Rounding flips some of a CNN's ReLUs and maxima, so its gradient moves further than its loss. */
+START_TEST(bf16_stays_close) {
+    begin((size_t)_i, "precision=bf16");
+    ck_assert_double_eq_tol(differentiate() / pytorch_loss(0), 1, 0.05);
+    float *theirs = pytorch_gradient();
+    const double error = relative_error(trainer.updater.gradient, theirs, trainer.updater.learned);
+    ck_assert_msg(error < (strcmp(current->model, "vit") ? 0.3 : 0.02), "%s: off by %g",
+                  current->name, error);
+    free(theirs);
+    end();
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, gradients_match_pytorch, 0, 2 * FS_COUNT(cases));
+    tcase_add_loop_test(tests, bf16_stays_close, 0, FS_COUNT(cases));
+}

@@ -1,0 +1,181 @@
+/* The methods that tune a backbone on the support set. */
+#include "api/backbone.h"
+#include "patterns.h"
+#include "train/holdout.h"
+
+static fewshot_backbone *start;
+static fewshot_dataset *support, *test;
+static fewshot_classifier *classifier;
+
+/* Random weights that have been through a folder count as a trained backbone, and a poor one. */
+static fewshot_backbone *poor_backbone(const char *architecture) {
+    fewshot_backbone *random = tiny(architecture), *opened;
+    assert_ok(fewshot_backbone_save(random, scratch_path("%s", architecture)));
+    assert_ok(fewshot_backbone_open(scratch_path("%s", architecture), NULL, &opened));
+    fewshot_backbone_free(random);
+    return opened;
+}
+
+static void begin(void) {
+    start = poor_backbone("conv4");
+    support = patterns(4, 0, 16);
+    test = patterns(4, 64, 25);
+    classifier = NULL;
+}
+
+static void end(void) {
+    fewshot_classifier_free(classifier);
+    fewshot_dataset_free(support);
+    fewshot_dataset_free(test);
+    fewshot_backbone_free(start);
+}
+
+static void tune(const fewshot_dataset *images, const fewshot_dataset *unlabelled,
+                 const char *settings) {
+    fewshot_classifier_free(classifier);
+    assert_ok(fit(start, images, unlabelled, listening(options_from("method=transfer %s", settings)),
+                  &classifier));
+}
+
+/* How many of the classifier's tensors, in a range of depths, differ from the start's. */
+static size_t changed(bool statistics, size_t first_depth, size_t end_depth) {
+    fewshot_backbone *tuned;
+    assert_ok(fewshot_classifier_backbone(classifier, &tuned));
+    const fs_model *before = fs_backbone_model(start), *after = fs_backbone_model(tuned);
+    size_t count = 0;
+    for (size_t i = 0; i < before->weight_count; i++) {
+        const fs_weight *old = &before->weights[i];
+        if ((old->role == FS_ROLE_STATISTIC) == statistics && old->depth >= first_depth &&
+            old->depth < end_depth)
+            count += memcmp(old->parameter.tensor.data, after->weights[i].parameter.tensor.data,
+                            fs_tensor_bytes(&old->parameter.tensor)) != 0;
+    }
+    fewshot_backbone_free(tuned);
+    return count;
+}
+
+START_TEST(tuning_learns_and_survives_a_file) {
+    static const char *const recipes[] = {
+        "learning_rate=0.01 batch_norm=batch",
+        "method=transductive-finetune learning_rate=0.01 batch_norm=batch",
+        "recipe=published learning_rate=0.05 batch_norm=batch",
+        "method=transductive-finetune recipe=published learning_rate=0.01",
+    };
+    tune(support, NULL, "method=auto");
+    const double frozen = accuracy_on(classifier, test);
+    tune(support, test, recipes[_i]);
+    ck_assert_msg(_i > 1 || strstr(notices, "tuning helps"), "%s", notices);
+    const double tuned = accuracy_on(classifier, test);
+    ck_assert_msg(tuned > 0.9 && tuned > frozen + 0.1, "from %.2f to %.2f", frozen, tuned);
+
+    fewshot_classifier *loaded;
+    assert_ok(fewshot_classifier_save(classifier, scratch_path("tuned.fewshot"), NULL));
+    assert_ok(fewshot_classifier_load(scratch_path("tuned.fewshot"), NULL, &loaded));
+    ck_assert_double_eq(accuracy_on(loaded, test), tuned);
+    fewshot_classifier_free(loaded);
+}
+END_TEST
+
+START_TEST(tuning_that_does_not_help_is_dropped) {
+    fewshot_backbone *good;
+    assert_ok(train(start, support, NULL, NULL,
+                    options_from("steps=60 batch_size=16 learning_rate=0.01 batch_norm=batch"), &good));
+    fewshot_backbone_free(start);
+    start = good;
+    tune(support, NULL, "steps=10 learning_rate=0.3 output_factor=0");
+    ck_assert_msg(strstr(notices, "stays frozen"), "%s", notices);
+    ck_assert_uint_eq(changed(false, 0, SIZE_MAX), 0);
+    ck_assert_double_gt(accuracy_on(classifier, test), 0.9);
+}
+END_TEST
+
+START_TEST(few_images_leave_the_statistics_alone) {
+    fewshot_dataset *seventeen = patterns(2, 0, 8), *one_each = patterns(4, 0, 1);
+    add_pattern(seventeen, 2, 0, NULL);
+    for (int i = 0; i < 2; i++) {
+        tune(i ? one_each : seventeen, NULL, "holdout=0 batch_size=16 epochs=3");
+        ck_assert_uint_eq(changed(false, 0, SIZE_MAX), 12);
+        ck_assert_uint_eq(changed(true, 0, SIZE_MAX), 0);
+    }
+    tune(one_each, NULL, "");
+    ck_assert_msg(strstr(notices, "no class has an image to spare"), "%s", notices);
+    ck_assert_uint_eq(changed(false, 0, SIZE_MAX), 0);
+    fewshot_dataset_free(seventeen);
+    fewshot_dataset_free(one_each);
+}
+END_TEST
+
+START_TEST(only_the_last_blocks_train) {
+    fewshot_backbone_free(start);
+    start = poor_backbone(_i ? "vit" : "resnet18");
+    const size_t last = fs_backbone_model(start)->architecture.blocks;
+    tune(support, NULL, "holdout=0 steps=3 trained_blocks=1 batch_norm=batch");
+    ck_assert_uint_eq(changed(false, 0, last) + changed(true, 0, last), 0);
+    ck_assert_uint_gt(changed(false, last, last + 1), 5);
+    for (int published = 0; published < 2; published++) {
+        tune(support, NULL, published ? "trained_blocks=0 recipe=published" : "trained_blocks=0");
+        ck_assert_uint_eq(changed(false, 0, SIZE_MAX) + changed(true, 0, SIZE_MAX), 0);
+    }
+}
+END_TEST
+
+START_TEST(a_diverging_rate_gives_no_classifier) {
+    assert_fails(fit(start, support, NULL, options_from("method=transfer learning_rate=1e10"),
+                     &classifier),
+                 FEWSHOT_ERROR_NUMERIC, "learning_rate");
+    ck_assert_ptr_null(classifier);
+}
+END_TEST
+
+START_TEST(broken_images_are_named_or_skipped) {
+    assert_ok(fewshot_dataset_add_encoded(support, "junk", 4, "torn.jpg", "1", NULL));
+    ck_assert(fit(start, support, NULL, listening(options_from("method=transfer")), &classifier));
+    ck_assert_ptr_nonnull(strstr(notices, "torn.jpg"));
+    tune(support, NULL, "skip_broken=true steps=2");
+    ck_assert_ptr_null(strstr(strstr(notices, "torn.jpg") + 1, "torn.jpg"));
+    ck_assert_uint_eq(fewshot_prototypes_example_count(fewshot_classifier_prototypes(classifier)), 64);
+}
+END_TEST
+
+START_TEST(a_group_is_held_back_whole) {
+    enum { COUNT = 48, BURST = 3, WIDTH = 32 };
+    fewshot_dataset *bursts;
+    assert_ok(fewshot_dataset_new(&bursts));
+    for (size_t i = 0; i < COUNT; i++)
+        add_pattern(bursts, i / 12, i, (char[]){(char)('a' + i / BURST), 0});
+    fs_random random = fs_random_stream(1, 0);
+    float *embeddings = random_floats(&random, (size_t)COUNT * WIDTH);
+    fewshot_options *options = options_from("seed=%d", _i);
+    fs_roster roster;
+    fs_regimen regimen;
+    assert_ok(fs_roster_list(bursts, (fs_selection){.labelled = true}, &roster));
+    assert_ok(fs_regimen_resolve(FS_GOAL_TRANSFER, fs_backbone_model(start), false, &roster, options,
+                                 &regimen));
+    bool held[COUNT];
+    size_t count, per_class[4] = {0};
+    assert_ok(fs_holdout_choose(bursts, &roster, fs_roster_support(&roster, embeddings, WIDTH),
+                                &regimen, held, &count));
+    for (size_t i = 0; i < COUNT; i++) {
+        ck_assert(held[i] == held[i / BURST * BURST]);
+        per_class[i / 12] += held[i];
+    }
+    for (size_t c = 0; c < 4; c++)
+        ck_assert_uint_eq(per_class[c], BURST);
+    ck_assert_uint_eq(count, 4 * BURST);
+    fs_roster_free(&roster);
+    fewshot_options_free(options);
+    free(embeddings);
+    fewshot_dataset_free(bursts);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, begin, end);
+    tcase_add_loop_test(tests, tuning_learns_and_survives_a_file, 0, 4);
+    tcase_add_test(tests, tuning_that_does_not_help_is_dropped);
+    tcase_add_test(tests, few_images_leave_the_statistics_alone);
+    tcase_add_loop_test(tests, only_the_last_blocks_train, 0, 2);
+    tcase_add_test(tests, a_diverging_rate_gives_no_classifier);
+    tcase_add_test(tests, broken_images_are_named_or_skipped);
+    tcase_add_loop_test(tests, a_group_is_held_back_whole, 0, 3);
+}
