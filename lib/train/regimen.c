@@ -50,8 +50,10 @@ static fewshot_status shape_episodes(fs_regimen *regimen, const fs_roster *roste
     const size_t room = count_of(regimen, FS_OPTION_BATCH_SIZE) / regimen->episodes;
     const size_t asked = count_of(regimen, FS_OPTION_TRAIN_SHOTS) +
                          (pairs ? 0 : count_of(regimen, FS_OPTION_TRAIN_QUERIES));
-    regimen->ways =
-        settle(regimen, FS_OPTION_TRAIN_WAYS, fs_max(2, room / fs_max(asked, pairs ? 4 : 6)));
+    const bool all_asked = fs_option_given(given, FS_OPTION_TRAIN_SHOTS) &&
+                           (pairs || fs_option_given(given, FS_OPTION_TRAIN_QUERIES));
+    const size_t least = all_asked ? asked : fs_max(asked + 1, pairs ? 4 : 6);
+    regimen->ways = settle(regimen, FS_OPTION_TRAIN_WAYS, fs_max(2, room / least));
     if (regimen->ways > regimen->classes && fs_option_given(given, FS_OPTION_TRAIN_WAYS))
         return fs_fail(FEWSHOT_ERROR_ARGUMENT,
                        "option train_ways is %zu, but there are %zu classes", regimen->ways,
