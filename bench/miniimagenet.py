@@ -1,0 +1,69 @@
+"""Conv-4 on miniImageNet at 84 pixels: three objectives, each under several methods.
+
+All are tested on the same 5-way episodes of the novel classes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness import print_table
+from long_runs import Run, arguments_for, percent, run_once
+
+import fewshot
+
+EPISODES = 600
+METHODS = [
+    ("prototype", "published"),
+    ("simpleshot", "published"),
+    ("logistic", "published"),
+    ("baseline++", "published"),
+    ("dc", "published"),
+    ("dc", "default"),
+    ("auto", "default"),
+]
+
+
+def train(objective: str, data: Path, runs: Path, threads: int) -> Run:
+    start = fewshot.Backbone.new("conv4")
+    options: dict[str, Any] = {"objective": objective, "threads": threads}
+    if objective == "meta-baseline":
+        start = train("classify", data, runs, threads).backbone
+        options |= {"steps": 400, "validation": data / "val", "validation_steps": 50}
+    return run_once(runs / objective, start, data / "base", **options)
+
+
+def rows(objective: str, run: Run, data: Path, threads: int) -> Iterator[list[str]]:
+    backbone = run.backbone
+    novel, base = fewshot.Prototypes(backbone), fewshot.Calibrator(backbone)
+    novel.add_images(backbone, data / "novel", threads=threads)
+    base.add_images(backbone, data / "base", threads=threads)
+    for method, recipe in METHODS:
+        tester = fewshot.Finetuner(
+            calibrator=base if method == "dc" else None, method=method, recipe=recipe
+        )
+        task = {"ways": 5, "episodes": EPISODES, "open_set": False, "threads": threads}
+        results = [tester.evaluate(novel, shots=shots, **task)[method] for shots in (1, 5)]
+        yield [objective, method, recipe, *map(percent, results)]
+
+
+def main() -> None:
+    objectives = ["classify", "baseline++", "meta-baseline"]
+    parser = arguments_for(__doc__, "holds base/, val/ and novel/")
+    parser.add_argument("--objectives", nargs="+", choices=objectives, default=objectives)
+    given = parser.parse_args()
+    runs = {name: train(name, given.data, given.runs, given.threads) for name in given.objectives}
+    print_table(
+        ["Objective", "Processor seconds", "Loading"],
+        ([k, f"{run.processor_seconds:.0f}", f"{run.loading_share:.1%}"] for k, run in runs.items()),
+    )
+    print_table(
+        ["Objective", "Method", "Recipe", "1 shot", "5 shots"],
+        (row for name, run in runs.items() for row in rows(name, run, given.data, given.threads)),
+    )
+
+
+if __name__ == "__main__":
+    main()
