@@ -40,7 +40,8 @@ static int measure(const char *name, const fewshot_finetuner *finetuner,
     const size_t count = fewshot_dataset_count(parts->test);
     fewshot_classifier *classifier = NULL;
     const int failed =
-        fewshot_finetuner_fit_images(finetuner, backbone, parts->support, NULL, NULL, &classifier) ||
+        fewshot_finetuner_fit_images(finetuner, backbone, parts->support, NULL, NULL,
+                                     &classifier) ||
         fewshot_classifier_predict(classifier, parts->test, NULL, answers, count, NULL, 0);
     size_t right = 0;
     for (size_t i = 0; !failed && i < count; i++) {

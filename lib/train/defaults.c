@@ -12,22 +12,22 @@ enum { FEW_IMAGES = 512 };
 /* In the order of fs_goal. */
 static const char *const by_goal[] = {
     "label_smoothing=0.1",
-    "label_smoothing=0.1 logit_scale=10",
-    "train_episodes=1 logit_scale=1",
-    "train_episodes=4 train_ways=5 logit_scale=10",
+    "label_smoothing=0.1 train_scale=10",
+    "train_episodes=1 train_scale=1",
+    "train_episodes=4 train_ways=5 train_scale=10",
     "",
     "margin=0.2",
     "mask_ratio=0.75 crop_area=0.2 shift=0 colour=0",
-    "epochs=10 batch_size=16 holdout=0.25 logit_scale=10 crop_area=0.6 shift=0 colour=0",
-    "epochs=10 batch_size=16 holdout=0.25 logit_scale=10 crop_area=0.6 shift=0 colour=0",
+    "epochs=10 batch_size=16 holdout=0.25 train_scale=10 crop_area=0.6 shift=0 colour=0",
+    "epochs=10 batch_size=16 holdout=0.25 train_scale=10 crop_area=0.6 shift=0 colour=0",
 };
 
 static const char *const published_transfer =
-    "optimiser=sgd learning_rate=0.01 output_factor=10 momentum=0 weight_decay=0.001 logit_scale=1";
+    "optimiser=sgd learning_rate=0.01 output_factor=10 momentum=0 weight_decay=0.001 train_scale=1";
 
 static const char *const published_transductive =
     "optimiser=adam learning_rate=5e-5 output_factor=1 weight_decay=0 epochs=25 batch_norm=batch "
-    "logit_scale=1";
+    "train_scale=1";
 
 static const char *const published_either =
     "schedule=constant warmup=0 layer_decay=1 clip_norm=0 holdout=0";

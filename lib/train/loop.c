@@ -60,7 +60,7 @@ static fewshot_status validate_if_due(sitting *run) {
     if (accuracy >= at->best_accuracy) {
         at->best_accuracy = accuracy;
         at->best_step = at->step;
-        fs_updater_store(&loop->trainer->updater, loop->trainer->best);
+        fs_updater_store(&loop->trainer->updater, 0, loop->trainer->best);
     }
     return fs_journal_log(loop->journal, json_pack("{ss sI sf sb}", "event", "validation", "step",
                                                    (json_int_t)at->step, "accuracy", accuracy,
@@ -98,7 +98,9 @@ static fewshot_status take_step(sitting *run) {
     return is_due(run, fs_divide_up(run->regimen->steps, LOG_LINES)) ? log_steps(run) : FEWSHOT_OK;
 }
 
+/* A checkpoint replaces a good one, so its weights must first prove good too. */
 static fewshot_status checkpoint(sitting *run) {
+    FS_TRY(fs_trainer_vet(run->loop->trainer, run->loop->position.step));
     FS_TRY(fs_journal_checkpoint(run->loop->journal, run->loop->trainer, &run->loop->position));
     run->checkpoint_time = fs_now();
     return FEWSHOT_OK;
@@ -129,7 +131,7 @@ static fewshot_status stop(sitting *run, fewshot_status status) {
     char reason[FS_MESSAGE_SIZE];
     fs_format(reason, sizeof reason, "%s",
               status == FEWSHOT_CANCELLED ? "cancelled while training" : fewshot_last_error());
-    if (status == FEWSHOT_CANCELLED && step && journal->checkpoint_step != step)
+    if (status == FEWSHOT_CANCELLED && journal->folder && step && journal->checkpoint_step != step)
         FS_TRY(checkpoint(run));
     (void)fs_journal_log(run->loop->journal,
                          json_pack("{ss sI}", "event",
@@ -149,6 +151,6 @@ fewshot_status fs_loop_run(fs_loop *loop) {
     if (status == FEWSHOT_CANCELLED || status == FEWSHOT_ERROR_NUMERIC)
         return stop(&run, status);
     if (!status && loop->position.best_step != FEWSHOT_NONE)
-        fs_updater_restore(&loop->trainer->updater, loop->trainer->best);
+        fs_updater_restore(&loop->trainer->updater, 0, loop->trainer->best);
     return status;
 }

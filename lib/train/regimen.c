@@ -155,7 +155,7 @@ fewshot_status fs_regimen_resolve(fs_goal goal, const fs_model *model, bool untr
         goal == FS_GOAL_TRANSDUCTIVE ||
         (goal == FS_GOAL_TRANSFER && !fs_option_is(options, FS_OPTION_RECIPE, "published"));
     regimen->smoothing = real_of(regimen, FS_OPTION_LABEL_SMOOTHING);
-    regimen->logit_scale = (float)fs_option_real_or(&regimen->options, FS_OPTION_LOGIT_SCALE, 1);
+    regimen->logit_scale = (float)fs_option_real_or(&regimen->options, FS_OPTION_TRAIN_SCALE, 1);
     regimen->margin = real_of(regimen, FS_OPTION_MARGIN);
     regimen->mask_ratio = real_of(regimen, FS_OPTION_MASK_RATIO);
     return FEWSHOT_OK;

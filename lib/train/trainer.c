@@ -29,6 +29,8 @@ static void lay_out(fs_trainer *trainer, fs_layout *layout) {
         fs_feed_lay_out(&trainer->unlabelled_feed, layout);
     trainer->output_gradient =
         fs_carve(layout, fs_product(objective->regimen->batch, objective->width), sizeof(float));
+    trainer->statistics =
+        fs_carve(layout, trainer->updater.changing - trainer->updater.learned, sizeof(float));
     if (trainer->setup.keeps_best)
         trainer->best = fs_carve(layout, trainer->updater.changing, sizeof(float));
 }
@@ -93,35 +95,47 @@ fewshot_status fs_trainer_forward(fs_trainer *trainer, fs_feed *feed, size_t ste
     return FEWSHOT_OK;
 }
 
-fewshot_status fs_trainer_differentiate(fs_trainer *trainer, fs_feed *feed, size_t step,
-                                        fs_score *score) {
+static fewshot_status diverged(const fs_trainer *trainer, size_t step, const char *sign) {
+    return fs_fail(FEWSHOT_ERROR_NUMERIC,
+                   "training diverged at step %zu (%s): try a learning_rate well below %.3g", step,
+                   sign, (double)trainer->setup.regimen->optimiser.rate);
+}
+
+/* The forward pass and the loss, whose gradient it leaves for the backward pass. */
+static fewshot_status assess(fs_trainer *trainer, fs_feed *feed, size_t step, fs_score *score) {
     fs_objective *objective = &trainer->objective;
     fs_batch batch = {.classes = feed == &trainer->feed ? feed->classes : NULL,
                       .gradient = trainer->output_gradient};
     FS_TRY(fs_trainer_forward(trainer, feed, step, &batch.outputs));
+    const size_t count = objective->regimen->batch * objective->width;
+    if (fs_find_non_finite(batch.outputs, count) != FEWSHOT_NONE)
+        return diverged(trainer, step, "the network's output is not finite");
     *score = (fs_score){0};
     FS_TRY(objective->kind->evaluate(objective, batch, score));
-    /* Comparisons between pairs would pass over a NaN. */
-    if (fs_find_non_finite(batch.outputs, objective->regimen->batch * objective->width) !=
-        FEWSHOT_NONE)
-        score->loss = NAN;
-    fs_run_backward(trainer->run, batch.gradient);
+    if (trainer->first_loss == 0)
+        trainer->first_loss = fmax(score->loss, 1);
+    if (!isfinite(score->loss) || score->loss > RUINOUS_GROWTH * trainer->first_loss)
+        return diverged(trainer, step, "the loss has exploded");
     return FEWSHOT_OK;
+}
+
+fewshot_status fs_trainer_vet(fs_trainer *trainer, size_t step) {
+    const fs_updater *updater = &trainer->updater;
+    fs_score score;
+    fs_updater_store(updater, updater->learned, trainer->statistics);
+    const fewshot_status status = assess(trainer, &trainer->feed, step, &score);
+    fs_updater_restore(updater, updater->learned, trainer->statistics);
+    return status;
 }
 
 static fewshot_status descend(fs_trainer *trainer, fs_feed *feed, size_t step, size_t update,
                               fs_score *score) {
-    const fs_regimen *regimen = trainer->setup.regimen;
-    FS_TRY(fs_trainer_differentiate(trainer, feed, step, score));
-    if (update == 0)
-        trainer->first_loss = fmax(score->loss, 1);
-    const bool sane = score->loss <= RUINOUS_GROWTH * trainer->first_loss && isfinite(score->loss);
-    if (sane && fs_updater_step(&trainer->updater, update, fs_regimen_schedule(regimen, step)))
-        return FEWSHOT_OK;
-    return fs_fail(FEWSHOT_ERROR_NUMERIC,
-                   "training diverged at step %zu (%s %.3g): try a learning_rate well below %.3g",
-                   step + 1, sane ? "weights overflowed after a loss of" : "the loss is",
-                   fabs(score->loss), (double)regimen->optimiser.rate);
+    FS_TRY(assess(trainer, feed, step, score));
+    fs_run_backward(trainer->run, trainer->output_gradient);
+    if (!fs_updater_step(&trainer->updater, update,
+                         fs_regimen_schedule(trainer->setup.regimen, step)))
+        return diverged(trainer, step + 1, "a weight or its gradient is not finite");
+    return FEWSHOT_OK;
 }
 
 fewshot_status fs_trainer_step(fs_trainer *trainer, size_t step, fs_score *score) {

@@ -28,7 +28,7 @@ typedef struct fs_trainer {
     fs_run *run;
     void *memory;
     float *output_gradient;
-    float *best; /* for fs_updater_store() */
+    float *best, *statistics; /* for fs_updater_store() */
 
     double first_loss; /* the yardstick for divergence; 0 before the first step */
     double loading_seconds;
@@ -44,9 +44,8 @@ void fs_trainer_free(fs_trainer *trainer);
 fewshot_status fs_trainer_forward(fs_trainer *trainer, fs_feed *feed, size_t step,
                                   const float **outputs);
 
-/* Both passes, which leave every gradient in place. */
-fewshot_status fs_trainer_differentiate(fs_trainer *trainer, fs_feed *feed, size_t step,
-                                        fs_score *score);
+/* Fails as step `step` would if the last update ruined the weights, but changes nothing. */
+fewshot_status fs_trainer_vet(fs_trainer *trainer, size_t step);
 
 /* The whole of step `step`, counted from 0. After FEWSHOT_ERROR_NUMERIC the weights are lost. */
 fewshot_status fs_trainer_step(fs_trainer *trainer, size_t step, fs_score *score);

@@ -147,12 +147,16 @@ bool fs_updater_step(fs_updater *updater, size_t update, double rate_share) {
     return finite;
 }
 
-void fs_updater_store(const fs_updater *updater, float *flat) {
+void fs_updater_store(const fs_updater *updater, size_t first, float *flat) {
     for (const fs_slot *slot = updater->slots; slot < updater->slots + updater->slot_count; slot++)
-        memcpy(flat + slot->offset, fs_values(slot->weight), slot->count * sizeof *flat);
+        if (slot->offset >= first)
+            memcpy(flat + (slot->offset - first), fs_values(slot->weight),
+                   slot->count * sizeof *flat);
 }
 
-void fs_updater_restore(const fs_updater *updater, const float *flat) {
+void fs_updater_restore(const fs_updater *updater, size_t first, const float *flat) {
     for (const fs_slot *slot = updater->slots; slot < updater->slots + updater->slot_count; slot++)
-        memcpy(fs_values(slot->weight), flat + slot->offset, slot->count * sizeof *flat);
+        if (slot->offset >= first)
+            memcpy(fs_values(slot->weight), flat + (slot->offset - first),
+                   slot->count * sizeof *flat);
 }

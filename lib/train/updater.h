@@ -36,6 +36,6 @@ void fs_updater_lay_out(fs_updater *updater, fs_layout *layout);
  * gradient, or now a weight, is not finite. */
 bool fs_updater_step(fs_updater *updater, size_t update, double rate_share);
 
-/* Copy all changing weights to and from a flat array of `changing` floats. */
-void fs_updater_store(const fs_updater *updater, float *flat);
-void fs_updater_restore(const fs_updater *updater, const float *flat);
+/* Copy the weights from the offset `first` on, to and from `changing` - `first` floats. */
+void fs_updater_store(const fs_updater *updater, size_t first, float *flat);
+void fs_updater_restore(const fs_updater *updater, size_t first, const float *flat);

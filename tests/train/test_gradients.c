@@ -23,8 +23,8 @@ static const struct gradient_case {
      "train_episodes=2 train_ways=2 train_shots=2 train_queries=1 label_smoothing=0"},
     {"siamese", "conv4", FS_GOAL_SIAMESE, ""},
     {"triplet", "conv4", FS_GOAL_TRIPLET, ""},
-    {"transfer", "resnet", FS_GOAL_TRANSFER, "trained_blocks=2 batch_norm=frozen logit_scale=10"},
-    {"entropy", "conv4", FS_GOAL_TRANSDUCTIVE, "logit_scale=10"},
+    {"transfer", "resnet", FS_GOAL_TRANSFER, "trained_blocks=2 batch_norm=frozen train_scale=10"},
+    {"entropy", "conv4", FS_GOAL_TRANSDUCTIVE, "train_scale=10"},
 };
 
 static const char *const common =
@@ -139,12 +139,14 @@ static void assert_follows_pytorch(void) {
     }
 }
 
-START_TEST(gradients_match_pytorch) {
+START_TEST(gradients_match_pytorch)
+{
     begin((size_t)_i / 2, _i % 2 ? "precision=fp32 gemm=cblas" : "precision=fp32");
     differentiate();
     float *theirs = pytorch_gradient();
     const fs_updater *updater = &trainer.updater;
-    for (const fs_slot *slot = updater->slots; slot < updater->slots + updater->slot_count; slot++) {
+    for (const fs_slot *slot = updater->slots; slot < updater->slots + updater->slot_count;
+         slot++) {
         if (slot->offset >= updater->learned)
             continue;
         /* Some gradients, such as that of the keys' bias, are zero but for rounding. */
@@ -164,7 +166,8 @@ END_TEST
 
 /* In a CNN this small, one ReLU or maximum that rounding flips can change most of the gradient, so
  * only its loss is compared. */
-START_TEST(bf16_stays_close) {
+START_TEST(bf16_stays_close)
+{
     begin((size_t)_i, "precision=bf16");
     ck_assert_double_eq_tol(differentiate() / pytorch_loss(0), 1, 0.05);
     float *theirs = pytorch_gradient();

@@ -25,16 +25,17 @@ static const struct lesson {
     {"conv4", "objective=siamese", "siamese"},
     {"conv4", "objective=triplet", "nearest"},
     {"conv4", "optimiser=sgd precision=fp32", "simpleshot"},
-    {"resnet18", "learning_rate=0.01", "prototype"},
+    {"resnet18", "steps=300 learning_rate=0.01", "prototype"},
     {"vit", "steps=200 learning_rate=0.01", "prototype"},
 };
 
-START_TEST(every_objective_learns) {
+START_TEST(every_objective_learns)
+{
     const struct lesson *lesson = &lessons[_i];
     fewshot_dataset *images = patterns(PATTERN_CLASSES, 0, 32);
     fewshot_backbone *start = tiny(lesson->architecture), *trained;
     assert_ok(train(start, images, NULL, NULL,
-                    options_from("steps=80 batch_size=32 %s", lesson->settings), &trained));
+                    options_from("steps=120 batch_size=32 %s", lesson->settings), &trained));
     const double before = five_shot_accuracy(start, "prototype");
     const double after = five_shot_accuracy(trained, lesson->method);
     ck_assert_msg(before < 0.5 && after > 0.8, "%s %s: from %.2f to %.2f", lesson->architecture,
@@ -45,12 +46,14 @@ START_TEST(every_objective_learns) {
 }
 END_TEST
 
-START_TEST(a_saved_siamese_network_scores_pairs) {
+START_TEST(a_saved_siamese_network_scores_pairs)
+{
     const char *folder = scratch_path("siamese");
     fewshot_dataset *images = patterns(4, 0, 32), *anchors = patterns(4, 64, 1), *others;
     fewshot_backbone *start = tiny("conv4"), *opened;
     assert_ok(train(start, images, NULL, folder,
-                    options_from("objective=siamese steps=80 batch_size=16 learning_rate=0.02"), NULL));
+                    options_from("objective=siamese steps=300 batch_size=16 learning_rate=0.02"),
+                    NULL));
     assert_ok(fewshot_backbone_open(folder, NULL, &opened));
     assert_ok(fewshot_dataset_new(&others));
     for (size_t i = 0; i < 4; i++)
@@ -68,7 +71,8 @@ START_TEST(a_saved_siamese_network_scores_pairs) {
 END_TEST
 
 /* Standardised patches have variance 1, so no constant guess has a loss much below that. */
-START_TEST(mae_learns_to_fill_gaps) {
+START_TEST(mae_learns_to_fill_gaps)
+{
     const char *folder = scratch_path("mae");
     fewshot_dataset *images;
     assert_ok(fewshot_dataset_new(&images));
@@ -81,14 +85,15 @@ START_TEST(mae_learns_to_fill_gaps) {
         assert_ok(fewshot_dataset_add_pixels(images, ramps[i], PATTERN_SIDE, PATTERN_SIDE,
                                              PATTERN_SIDE, FEWSHOT_PIXELS_GREY, NULL, NULL, NULL));
     fewshot_backbone *start = tiny("vit"), *opened;
-    assert_ok(train(start, images, NULL, folder,
-                    options_from("objective=mae steps=100 batch_size=8 crop_area=1 learning_rate=0.01"),
-                    NULL));
+    assert_ok(train(
+        start, images, NULL, folder,
+        options_from("objective=mae steps=100 batch_size=8 crop_area=1 learning_rate=0.01"), NULL));
     json_t *steps = logged(folder, "step");
     ck_assert_double_gt(figure(steps, 0, "loss"), 0.9);
     ck_assert_double_lt(figure(steps, 99, "loss"), 0.1);
     assert_ok(fewshot_backbone_open(folder, NULL, &opened));
-    ck_assert_uint_eq(fs_backbone_model(opened)->weight_count, fs_backbone_model(start)->weight_count);
+    ck_assert_uint_eq(fs_backbone_model(opened)->weight_count,
+                      fs_backbone_model(start)->weight_count);
 
     /* The picture's last row of images is nearly its first. */
     char *picture;
@@ -109,7 +114,8 @@ START_TEST(mae_learns_to_fill_gaps) {
 }
 END_TEST
 
-START_TEST(awkward_counts_work) {
+START_TEST(awkward_counts_work)
+{
     static const char *const objectives[] = {"classify", "baseline++", "protonet", "meta-baseline",
                                              "siamese",  "triplet",    "mae"};
     fewshot_dataset *seventeen = patterns(2, 0, 8), *one_each = patterns(3, 0, 1);
@@ -137,7 +143,8 @@ static void with_feed(fs_goal goal, const char *settings, void (*check)(fs_feed 
     fs_roster roster;
     fs_regimen regimen;
     assert_ok(fs_roster_list(images, (fs_selection){.labelled = true}, &roster));
-    assert_ok(fs_regimen_resolve(goal, fs_backbone_model(backbone), true, &roster, options, &regimen));
+    assert_ok(
+        fs_regimen_resolve(goal, fs_backbone_model(backbone), true, &roster, options, &regimen));
     fs_feed feed = {.regimen = &regimen, .roster = &roster};
     fs_layout layout = {0};
     fs_feed_lay_out(&feed, &layout);
@@ -165,7 +172,13 @@ static void check_epochs(fs_feed *feed) {
 }
 
 static void check_episodes(fs_feed *feed) {
-    enum { WAYS = 6, SHOTS = 2, QUERIES = 5, SUPPORT = WAYS * SHOTS, SIZE = SUPPORT + WAYS * QUERIES };
+    enum {
+        WAYS = 6,
+        SHOTS = 2,
+        QUERIES = 5,
+        SUPPORT = WAYS * SHOTS,
+        SIZE = SUPPORT + WAYS * QUERIES
+    };
     for (size_t step = 0; step < 20; step++) {
         fs_feed_draw(feed, step);
         for (size_t first = 0; first < 2 * (size_t)SIZE; first += SIZE) {
@@ -181,12 +194,12 @@ static void check_episodes(fs_feed *feed) {
     }
 }
 
-START_TEST(an_epoch_shows_every_image_once) {
-    with_feed(FS_GOAL_CLASSIFY, "batch_size=16 turned_classes=true", check_epochs);
-}
+START_TEST(an_epoch_shows_every_image_once)
+{ with_feed(FS_GOAL_CLASSIFY, "batch_size=16 turned_classes=true", check_epochs); }
 END_TEST
 
-START_TEST(shots_and_queries_never_overlap) {
+START_TEST(shots_and_queries_never_overlap)
+{
     with_feed(FS_GOAL_PROTONET,
               "train_episodes=2 train_ways=6 train_shots=2 train_queries=5 turned_classes=true",
               check_episodes);

@@ -86,7 +86,8 @@ static const char *const resumable[] = {
 };
 
 /* Killed before the first checkpoint, killed after one, and cancelled inside a validation. */
-START_TEST(an_interrupted_run_ends_like_an_unbroken_one) {
+START_TEST(an_interrupted_run_ends_like_an_unbroken_one)
+{
     if (strstr(resumable[_i], "mae")) {
         fewshot_backbone_free(start);
         start = tiny("vit");
@@ -113,7 +114,8 @@ START_TEST(an_interrupted_run_ends_like_an_unbroken_one) {
 }
 END_TEST
 
-START_TEST(only_the_same_run_resumes) {
+START_TEST(only_the_same_run_resumes)
+{
     assert_fails(run_until((stopper){5, CANCEL}, ""), FEWSHOT_CANCELLED, "resume from step 5");
     assert_fails(train(start, images, validation, folder, short_run(""), NULL),
                  FEWSHOT_ERROR_ARGUMENT, "unfinished run");
@@ -134,7 +136,8 @@ START_TEST(only_the_same_run_resumes) {
 }
 END_TEST
 
-START_TEST(a_damaged_checkpoint_is_refused) {
+START_TEST(a_damaged_checkpoint_is_refused)
+{
     ck_assert_int_eq(run_until((stopper){5, CANCEL}, ""), FEWSHOT_CANCELLED);
     const char *path = scratch_path("run/checkpoint.fewshot");
     char *bytes;
@@ -148,14 +151,14 @@ START_TEST(a_damaged_checkpoint_is_refused) {
 }
 END_TEST
 
-START_TEST(two_runs_cannot_share_a_folder) {
-    assert_ok(run_until((stopper){2, START_RIVAL}, ""));
-}
+START_TEST(two_runs_cannot_share_a_folder)
+{ assert_ok(run_until((stopper){2, START_RIVAL}, "")); }
 END_TEST
 
 /* ---- What the result depends on ---- */
 
-START_TEST(threads_and_cache_change_nothing) {
+START_TEST(threads_and_cache_change_nothing)
+{
     static const char *const objectives[] = {"classify", "protonet", "siamese", "triplet"};
     static const char *const variants[] = {"", "threads=3 cache_megabytes=0", "seed=1"};
     fewshot_backbone *trained[3];
@@ -171,7 +174,8 @@ START_TEST(threads_and_cache_change_nothing) {
 END_TEST
 
 /* At a constant rate, a shorter run is the beginning of a longer one. */
-START_TEST(validation_keeps_the_best_weights) {
+START_TEST(validation_keeps_the_best_weights)
+{
     const char *settings = "schedule=constant warmup=0 learning_rate=0.05 batch_size=4";
     fewshot_backbone *kept, *stopped;
     assert_ok(train(start, images, validation, folder,
@@ -195,7 +199,8 @@ END_TEST
 
 /* ---- Bad input ---- */
 
-START_TEST(divergence_keeps_the_last_good_checkpoint) {
+START_TEST(divergence_keeps_the_last_good_checkpoint)
+{
     static const char *const ruinous[] = {"resume=true learning_rate=1e9",
                                           "resume=true learning_rate=1000"};
     ck_assert_int_eq(run_until((stopper){4, CANCEL}, ""), FEWSHOT_CANCELLED);
@@ -215,14 +220,16 @@ START_TEST(divergence_keeps_the_last_good_checkpoint) {
 }
 END_TEST
 
-START_TEST(broken_images_are_named_before_training) {
+START_TEST(broken_images_are_named_before_training)
+{
     fewshot_backbone *clean, *skipping;
     assert_ok(train(start, images, NULL, NULL, options_from("epochs=2"), &clean));
     assert_ok(fewshot_dataset_add_encoded(images, "junk", 4, "first.jpg", "1", NULL));
     assert_ok(fewshot_dataset_add_encoded(images, "junk", 4, "second.jpg", "a class alone", NULL));
     ck_assert(train(start, images, NULL, folder, listening(options_from("epochs=2")), NULL));
     ck_assert(strstr(notices, "first.jpg") && strstr(notices, "second.jpg") && !exists(""));
-    assert_ok(train(start, images, NULL, NULL, options_from("epochs=2 skip_broken=true"), &skipping));
+    assert_ok(
+        train(start, images, NULL, NULL, options_from("epochs=2 skip_broken=true"), &skipping));
     ck_assert(same_weights(clean, skipping));
     fewshot_backbone_free(clean);
     fewshot_backbone_free(skipping);
@@ -245,15 +252,18 @@ static const struct refusal {
     {"shots=4", FEWSHOT_ERROR_ARGUMENT, "has 4 images, but a validation episode needs 5"},
 };
 
-START_TEST(impossible_runs_write_nothing) {
+START_TEST(impossible_runs_write_nothing)
+{
     const struct refusal *refusal = &refusals[_i];
-    assert_fails(train(start, images, validation, folder, options_from("%s", refusal->settings), NULL),
-                 refusal->status, refusal->culprit);
+    assert_fails(
+        train(start, images, validation, folder, options_from("%s", refusal->settings), NULL),
+        refusal->status, refusal->culprit);
     ck_assert(!exists(""));
 }
 END_TEST
 
-START_TEST(a_run_too_large_for_memory_is_refused) {
+START_TEST(a_run_too_large_for_memory_is_refused)
+{
     fewshot_options *options = options_from("image_size=512");
     fewshot_backbone *large;
     assert_ok(fewshot_backbone_new("resnet12", options, &large));
@@ -265,12 +275,14 @@ START_TEST(a_run_too_large_for_memory_is_refused) {
 }
 END_TEST
 
-START_TEST(too_few_images_are_refused) {
+START_TEST(too_few_images_are_refused)
+{
     fewshot_dataset *none = patterns(0, 0, 0), *one_class = patterns(1, 0, 4);
     assert_fails(train(start, none, NULL, NULL, NULL, NULL), FEWSHOT_ERROR_ARGUMENT, "no images");
     assert_fails(train(start, one_class, NULL, NULL, NULL, NULL), FEWSHOT_ERROR_ARGUMENT,
                  "two classes");
-    assert_fails(train(start, images, none, NULL, NULL, NULL), FEWSHOT_ERROR_ARGUMENT, "validation");
+    assert_fails(train(start, images, none, NULL, NULL, NULL), FEWSHOT_ERROR_ARGUMENT,
+                 "validation");
     fewshot_dataset_free(none);
     fewshot_dataset_free(one_class);
 }
@@ -278,7 +290,8 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, begin, end);
-    tcase_add_loop_test(tests, an_interrupted_run_ends_like_an_unbroken_one, 0, FS_COUNT(resumable));
+    tcase_add_loop_test(tests, an_interrupted_run_ends_like_an_unbroken_one, 0,
+                        FS_COUNT(resumable));
     tcase_add_test(tests, only_the_same_run_resumes);
     tcase_add_test(tests, a_damaged_checkpoint_is_refused);
     tcase_add_test(tests, two_runs_cannot_share_a_folder);

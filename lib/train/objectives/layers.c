@@ -24,7 +24,7 @@ static void lay_out_linear(fs_objective *objective, fs_layout *layout) {
         fs_carve(layout, fs_product(regimen->batch, regimen->classes), sizeof(float));
 }
 
-/* The loss of a layer over the outputs at the length logit_scale. */
+/* The loss of a layer over the outputs at the length `logit_scale`. */
 static fewshot_status loss_on_sphere(fs_objective *objective, fs_layer layer, fs_batch batch,
                                      fs_score *score) {
     const fs_isa isa = objective->gemm.isa;
