@@ -5,9 +5,6 @@
 #include "base/memory.h"
 #include "base/pool.h"
 
-#pragma weak fs_tune_backbone
-#pragma weak fs_tuned_free
-
 fewshot_status fewshot_finetuner_new(const fewshot_options *options,
                                      const fewshot_calibrator *calibrator,
                                      fewshot_finetuner **finetuner) {

@@ -31,6 +31,7 @@ foreach name, needs : {
   'classifier': [],
   'evaluation': [],
   'files': [],
+  'arguments': [],
   'host': german,
   'threads': [],
   'faults': faults,
