@@ -12,6 +12,12 @@
 
 enum { WIDTH = 48, HEIGHT = 32 };
 
+/* The headers of a BMP file, from the bytes of its fields. */
+#define BMP(width_and_height, bits, compression, start)                                            \
+    "BM\0\0\0\0\0\0\0\0" start "\0\0\0\x28\0\0\0" width_and_height "\1\0" bits "\0" compression    \
+    "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+#define TWO_BY_ONE "\2\0\0\0\1\0\0\0"
+
 static glob_t samples;
 
 static const char *name_of(int sample) {
@@ -117,7 +123,7 @@ START_TEST(a_tiny_file_that_claims_a_huge_size_is_refused)
         BYTES("\x89PNG\r\n\x1A\n\0\0\0\rIHDR\0\0\xEA\x60\0\0\xEA\x60\x08\2\0\0\0\x0F\xB0\xE2\x15\0"
               "\0\0\0IDAT"),
         BYTES("GIF89a\x60\xEA\x60\xEA\x80\0\0abcdef,\0\0\0\0\1\0\1\0\0\2\2\x44\1\0;"),
-        BYTES("BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\x60\xEA\x60\xEA\1\0\x18\0"),
+        BYTES(BMP("\x60\xEA\0\0\x60\xEA\0\0", "\x18", "\0", "\x36")),
         BYTES("P6 60000 60000 255 "),
         BYTES("II*\0\x08\0\0\0\5\0"
               "\0\1\3\0\1\0\0\0\x60\xEA\0\0"
@@ -147,13 +153,15 @@ START_TEST(what_cannot_be_decoded_is_named)
     assert_refused(
         "JPEG", BYTES("\xFF\xD8\xFF\xC1\0\x0B\x0C\0\1\0\1\1\1\x11\0\xFF\xDA\0\x08\1\1\0\0\x3F\0"),
         unsupported, "12-bit JPEG");
+    assert_refused("BMP", BYTES(BMP(TWO_BY_ONE, "\x08", "\1", "\x36")), unsupported,
+                   "compressed BMP");
     assert_refused("PNM", BYTES("P2 1 1 0 0"), damaged, "largest sample");
     assert_refused("PNM", BYTES("P2 1 1 9 x"), damaged, "a number is missing");
     assert_refused("PNM", BYTES("P2 0 1 9 0"), damaged, "is empty");
 }
 END_TEST
 
-START_TEST(pnm_has_six_kinds)
+START_TEST(variants_of_pnm_and_bmp_show_their_two_pixels)
 {
     const struct {
         fs_bytes file;
@@ -165,8 +173,12 @@ START_TEST(pnm_has_six_kinds)
         {BYTES("P4 2 1\n\x80"), {0, 0, 0, 255, 255, 255}},
         {BYTES("P5 2 1 255\n\n#"), {10, 10, 10, 35, 35, 35}},
         {BYTES("P6 2 1 5\n\0\1\2\3\4\5"), {0, 51, 102, 153, 204, 255}},
+        /* a gap before the pixels; a fourth byte that is not alpha; an index past the palette */
+        {BYTES(BMP(TWO_BY_ONE, "\x18", "\0", "\x38") "..\3\2\1\6\5\4"), {1, 2, 3, 4, 5, 6}},
+        {BYTES(BMP(TWO_BY_ONE, "\x20", "\0", "\x36") "\3\2\1\7\6\5\4\0"), {1, 2, 3, 4, 5, 6}},
+        {BYTES(BMP(TWO_BY_ONE, "\x08", "\0", "\x3A") "\3\2\1\0\0\xFF"), {1, 2, 3, 0, 0, 0}},
     };
-    if (!decodes("PNM"))
+    if (!decodes(*(const char *)kinds[_i].file.data == 'P' ? "PNM" : "BMP"))
         return;
     const picture got = thumbnail(dataset_of_bytes(kinds[_i].file), 2);
     ck_assert_mem_eq(got.rgb, kinds[_i].rgb, 6);
@@ -205,6 +217,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_file_cut_short_fails_in_silence_or_is_whole, 0, count);
     tcase_add_test(tests, a_tiny_file_that_claims_a_huge_size_is_refused);
     tcase_add_test(tests, what_cannot_be_decoded_is_named);
-    tcase_add_loop_test(tests, pnm_has_six_kinds, 0, 6);
+    tcase_add_loop_test(tests, variants_of_pnm_and_bmp_show_their_two_pixels, 0, 9);
     tcase_add_test(tests, a_malformed_orientation_is_none);
 }

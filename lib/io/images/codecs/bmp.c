@@ -10,45 +10,78 @@
 #pragma GCC diagnostic ignored "-Wunused-function"
 #include <stb_image.h>
 
+#include <endian.h>
+
 #include "io/images/codecs/codecs.h"
 #include "io/images/integers.h"
 
-enum { FILE_HEADER = 14, OS2_HEADER = 12, WINDOWS_HEADER = 40, UNCOMPRESSED = 0, BIT_FIELDS = 3 };
+enum { FILE_HEADER = 14, INFO_HEADER = 40, LONGEST_HEADER = 124, MASKS = 12, PALETTE = 256 * 4 };
+enum { UNCOMPRESSED = 0, BIT_FIELDS = 3 };
+enum { AT_START = 10, AT_WIDTH = 18, AT_HEIGHT = 22, AT_BITS = 28, AT_COMPRESSION = 30 };
+
+/* A file is its headers, perhaps a palette, perhaps a gap, and the pixels from `start` on. */
+typedef struct parts {
+    size_t headers, palette, start, pixels;
+} parts;
 
 /* stb_image reads zeros past the end of a file, so the header's claims are checked first. */
-static fewshot_status measure(fs_bytes file, fs_frame *frame) {
-    const uint8_t *bytes = file.data, *header = bytes + FILE_HEADER;
-    const bool os2 = fs_little_endian(header, 4) == OS2_HEADER;
-    if (file.size < (size_t)FILE_HEADER + (os2 ? OS2_HEADER : WINDOWS_HEADER))
+static fewshot_status measure(fs_bytes file, fs_frame *frame, parts *sizes) {
+    const uint8_t *bytes = file.data;
+    const size_t header = fs_little_endian(bytes + FILE_HEADER, 4);
+    if (header < INFO_HEADER || header > LONGEST_HEADER)
+        return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "only Windows headers are supported");
+    if (file.size < FILE_HEADER + header)
         return fs_fail_cut_short();
-    const size_t field = os2 ? 2 : 4;
-    frame->width = fs_little_endian(header + 4, field);
+    frame->width = fs_little_endian(bytes + AT_WIDTH, 4);
     /* A negative height means rows from the top. */
-    frame->height = (size_t)llabs((int32_t)fs_little_endian(header + 4 + field, field));
+    frame->height = (size_t)llabs((int32_t)fs_little_endian(bytes + AT_HEIGHT, 4));
     FS_TRY(fs_check_image_size(frame->width, frame->height));
-    const uint32_t compression = os2 ? UNCOMPRESSED : fs_little_endian(header + 16, 4);
+    const uint32_t compression = fs_little_endian(bytes + AT_COMPRESSION, 4);
     if (compression != UNCOMPRESSED && compression != BIT_FIELDS)
         return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "compressed BMP is not supported");
-    const size_t bits = fs_little_endian(header + 6 + 2 * field, 2);
-    const size_t row = fs_divide_up(frame->width * bits, 8),
-                 start = fs_little_endian(bytes + 10, 4);
-    if (!bits || start < FILE_HEADER + fs_little_endian(header, 4))
+    /* Without a mask to claim it, a pixel's fourth byte is padding. */
+    frame->format = compression == BIT_FIELDS ? FEWSHOT_PIXELS_RGBA : FEWSHOT_PIXELS_RGB;
+
+    const size_t bits = fs_little_endian(bytes + AT_BITS, 2),
+                 row = fs_divide_up(frame->width * bits, 8);
+    const bool masks_follow = compression == BIT_FIELDS && header == INFO_HEADER;
+    *sizes = (parts){.headers = FILE_HEADER + header + (masks_follow ? MASKS : 0),
+                     .palette = bits < 16 ? PALETTE : 0,
+                     .start = fs_little_endian(bytes + AT_START, 4),
+                     .pixels = (frame->height - 1) * fs_round_up(row, 4) + row};
+    if (!bits || bits > 32 || sizes->start < sizes->headers)
         return fs_fail(FEWSHOT_ERROR_FORMAT, "its header is invalid");
-    if (file.size < start + (frame->height - 1) * fs_round_up(row, 4) + row)
-        return fs_fail_cut_short();
-    return FEWSHOT_OK;
+    return file.size < sizes->start + sizes->pixels ? fs_fail_cut_short() : FEWSHOT_OK;
+}
+
+/* stb_image refuses a gap, and fills a short palette from its stack. This copy has neither. */
+static uint8_t *tidy_copy(const uint8_t *bytes, parts sizes) {
+    const size_t start = sizes.headers + sizes.palette;
+    uint8_t *copy = fs_calloc(start + sizes.pixels, 1);
+    if (copy) {
+        memcpy(copy, bytes, fs_min(start, sizes.start));
+        memcpy(copy + start, bytes + sizes.start, sizes.pixels);
+        memcpy(copy + AT_START, &(uint32_t){htole32(start)}, 4);
+    }
+    return copy;
 }
 
 fewshot_status fs_decode_bmp(fs_bytes file, fs_resizer *resizer) {
-    fs_frame frame = {.format = FEWSHOT_PIXELS_RGBA};
-    FS_TRY(measure(file, &frame));
+    fs_frame frame = {0};
+    parts sizes;
+    FS_TRY(measure(file, &frame, &sizes));
     FS_TRY(fs_resizer_start(resizer, &frame));
-    int width, height, channels;
-    uint8_t *pixels = stbi_load_from_memory(file.data, (int)fs_min(file.size, INT_MAX), &width,
-                                            &height, &channels, STBI_rgb_alpha);
+    uint8_t *copy = tidy_copy(file.data, sizes);
+    if (!copy)
+        return FEWSHOT_ERROR_MEMORY;
+    const size_t size = sizes.headers + sizes.palette + sizes.pixels;
+    const size_t channels = fs_pixel_size(frame.format);
+    int width, height;
+    uint8_t *pixels = stbi_load_from_memory(copy, (int)size, &width, &height, NULL, (int)channels);
+    free(copy);
     if (!pixels)
         return fs_fail(FEWSHOT_ERROR_FORMAT, "%s", stbi_failure_reason());
-    fs_resizer_feed(resizer, pixels, 4 * frame.width, frame.height);
+    fs_resizer_feed(resizer, pixels, channels * frame.width, frame.height);
     stbi_image_free(pixels);
     return FEWSHOT_OK;
 }
