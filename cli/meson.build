@@ -1,0 +1,53 @@
+cli_include = include_directories('.')
+
+# Also what the fuzz target of the .npy reader is made of.
+npy_sources = files('numpy/npy.c', 'support/memory.c', 'support/text.c')
+
+report_style = configuration_data()
+report_style.set_quoted('REPORT_STYLE', import('fs').read('report/style.css').replace('\n', '\\n'))
+
+executable(
+  'fewshot',
+  npy_sources,
+  files(
+    'arguments.c',
+    'commands/answers.c',
+    'commands/edit.c',
+    'commands/evaluate.c',
+    'commands/info.c',
+    'commands/make.c',
+    'commands/predict.c',
+    'data.c',
+    'help.c',
+    'hub/cache.c',
+    'hub/http.c',
+    'hub/pull.c',
+    'job.c',
+    'main.c',
+    'numpy/npz_read.c',
+    'numpy/npz_write.c',
+    'report/evaluation.c',
+    'report/gallery.c',
+    'report/page.c',
+    'report/predictions.c',
+    'report/results.c',
+    'support/console.c',
+    'support/files.c',
+    'support/json.c',
+    'support/table.c',
+  ),
+  configure_file(output: 'report_style.h', configuration: report_style),
+  dependencies: [
+    fewshot_dep,
+    jansson,
+    libm,
+    dependency('dl'),
+    dependency('libjpeg'),
+    dependency('minizip'),
+    dependency('nettle'),
+    dependency('threads'),
+    # Loaded only for a download.
+    dependency('libcurl', version: '>=7.85').partial_dependency(compile_args: true, includes: true),
+  ],
+  install: true,
+)

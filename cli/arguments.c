@@ -1,0 +1,165 @@
+#include "arguments.h"
+
+#include <getopt.h>
+#include <string.h>
+
+#include "help.h"
+#include "support/console.h"
+
+const flag_info flag_table[FLAG_COUNT] = {
+    [FLAG_OUTPUT] = {"output", 'o', "PATH", NULL, "Where the result is written."},
+    [FLAG_METHOD] = {"method", 0, "M", "method", NULL},
+    [FLAG_CALIBRATOR] = {"calibrator", 0, "FILE", NULL,
+                         "Base-class statistics from fewshot calibrate."},
+    [FLAG_UNLABELLED] = {"unlabelled", 0, "DATA", NULL,
+                         "Images or embeddings without labels, for methods that learn from them."},
+    [FLAG_BUNDLE] = {"bundle", 0, NULL, "bundle", NULL},
+    [FLAG_LABEL] = {"label", 0, "LABEL", NULL, "The class of all the images given."},
+    [FLAG_EXAMPLE] = {"example", 0, "ID", NULL,
+                      "One example, as fewshot info --examples lists it."},
+    [FLAG_WAYS] = {"ways", 0, "N", "ways", NULL},
+    [FLAG_SHOTS] = {"shots", 0, "K", "shots", NULL},
+    [FLAG_QUERIES] = {"queries", 0, "Q", "queries", NULL},
+    [FLAG_EPISODES] = {"episodes", 0, "E", "episodes", NULL},
+    [FLAG_OBJECTIVE] = {"objective", 0, "O", "objective", NULL},
+    [FLAG_ARCH] = {"arch", 0, "A", NULL,
+                   "Start from random weights: conv4, resnet12, resnet18 or vit."},
+    [FLAG_VALIDATION] = {"validation", 0, "DATA", NULL,
+                         "Other classes, on which the best weights are chosen."},
+    [FLAG_RESUME] = {"resume", 0, NULL, "resume", NULL},
+    [FLAG_TOP] = {"top", 0, "K", NULL, "Give the K likeliest classes."},
+    [FLAG_EXAMPLES] = {"examples", 0, NULL, NULL, "List the id, class and source of each example."},
+    [FLAG_OPTIONS] = {"options", 0, NULL, NULL, "List every option that --set takes."},
+    [FLAG_JSON] = {"json", 0, NULL, NULL, "Write JSON, one object on each line."},
+    [FLAG_CSV] = {"csv", 0, NULL, NULL, "Write CSV, for a spreadsheet."},
+    [FLAG_REPORT] = {"report", 0, "FILE.html", NULL, "Also write a page with pictures."},
+    [FLAG_SKIP_BROKEN] = {"skip-broken", 0, NULL, "skip_broken", NULL},
+    [FLAG_BACKBONE] = {"backbone", 0, "NAME|FOLDER", "backbone",
+                       "A model on the hub, or its folder. Default: " DEFAULT_BACKBONE
+                       ". With a MODEL, where its own backbone is found now."},
+    [FLAG_PRECISION] = {"precision", 0, "P", "precision", NULL},
+    [FLAG_GEMM] = {"gemm", 0, "G", "gemm", NULL},
+    [FLAG_THREADS] = {"threads", 0, "N", "threads", NULL},
+    [FLAG_SEED] = {"seed", 0, "S", "seed", NULL},
+    [FLAG_SET] = {"set", 0, "KEY=VALUE", NULL, "Set an option by name; may be repeated."},
+    [FLAG_HELP] = {"help", 'h', NULL, NULL, "Show this help."},
+};
+
+/* What getopt_long() returns for an operand, and for the first flag. */
+enum { OPERAND = 1, FIRST_FLAG = 256 };
+
+static bool set_option(fewshot_options *options, const char *name, const char *value) {
+    return !fewshot_options_set_string(options, name, value) ||
+           fail_usage("%s", fewshot_last_error());
+}
+
+/* Checks every method of a list before any image is embedded, and leaves the first one set. */
+static bool set_methods(fewshot_options *options, const char *list) {
+    char *names = must(strdup(list));
+    bool known = true;
+    for (char *comma; known && (comma = strrchr(names, ',')); *comma = '\0')
+        known = set_option(options, "method", comma + 1);
+    known = known && set_option(options, "method", names);
+    free(names);
+    return known;
+}
+
+static bool set_flag(command_line *parsed, fewshot_options *options, flag_id flag,
+                     const char *value) {
+    const flag_info *info = &flag_table[flag];
+    if (!(parsed->command->flags >> flag & 1))
+        return fail_usage("%s takes no --%s", parsed->command->name, info->name);
+    if (!*value)
+        return fail_usage("the value of --%s is empty", info->name);
+    if (parsed->flags[flag] && !info->option && info->value)
+        return fail_usage("--%s is given twice", info->name);
+    parsed->flags[flag] = value;
+    if (flag == FLAG_METHOD && parsed->command->flags & WITH(WAYS))
+        return set_methods(options, value);
+    return !info->option || set_option(options, info->option, value);
+}
+
+static bool set_by_name(command_line *parsed, fewshot_options *options, const char *name,
+                        const char *value) {
+    const command_info *command = parsed->command;
+    for (flag_id flag = 0; flag < FLAG_COUNT; flag++)
+        if (command->flags >> flag & 1 && flag_table[flag].option &&
+            !strcmp(flag_table[flag].option, name))
+            return set_flag(parsed, options, flag, value);
+    return set_option(options, name, value) &&
+           (command_reads_option(command, name) ||
+            fail_usage("the option %s has no effect on %s", name, command->name));
+}
+
+static bool set_pair(command_line *parsed, fewshot_options *options, const char *pair) {
+    const char *equals = strchr(pair, '=');
+    if (!equals)
+        return fail_usage("--set takes KEY=VALUE, not \"%s\"", pair);
+    char *name = must(strndup(pair, (size_t)(equals - pair)));
+    const bool set = set_by_name(parsed, options, name, equals + 1);
+    free(name);
+    return set;
+}
+
+/* Acts on one result of getopt_long(), which was reading `word`. */
+static bool take(command_line *parsed, fewshot_options *options, int found, const char *word) {
+    if (found == OPERAND) {
+        parsed->operands[parsed->count++] = optarg;
+        return true;
+    }
+    if (found == ':')
+        return fail_usage("%s needs a value", word);
+    if (found == FIRST_FLAG + FLAG_SET)
+        return set_pair(parsed, options, optarg);
+    for (flag_id flag = 0; flag < FLAG_COUNT; flag++)
+        if (found == FIRST_FLAG + (int)flag || found == flag_table[flag].letter)
+            return set_flag(parsed, options, flag, flag_table[flag].value ? optarg : "true");
+    const char *name = parsed->command->name;
+    return fail_usage("%s takes no %s; see fewshot %s --help", name, word, name);
+}
+
+bool refuse_operands(const command_info *command) {
+    char forms[512] = "";
+    for (size_t i = 0; i < COUNT(command->forms) && command->forms[i]; i++)
+        snprintf(forms + strlen(forms), sizeof forms - strlen(forms), "%sfewshot %s %s",
+                 i ? ", or " : "", command->name, command->forms[i]);
+    return fail_usage("usage: %s", forms);
+}
+
+static bool check_complete(const command_line *parsed) {
+    const command_info *command = parsed->command;
+    if (parsed->count < command->fewest || parsed->count > command->most)
+        return refuse_operands(command);
+    for (flag_id flag = 0; flag < FLAG_COUNT; flag++)
+        if (command->required >> flag & 1 && !parsed->flags[flag])
+            return fail_usage("%s needs --%s: fewshot %s %s", command->name, flag_table[flag].name,
+                              command->name, command->forms[0]);
+    return true;
+}
+
+bool parse_arguments(const command_info *command, int count, char **words, command_line *parsed,
+                     fewshot_options *options) {
+    struct option known[FLAG_COUNT + 1] = {0}, *next = known;
+    for (flag_id flag = 0; flag < FLAG_COUNT; flag++)
+        if (command->flags >> flag & 1)
+            *next++ = (struct option){flag_table[flag].name, flag_table[flag].value != NULL, NULL,
+                                      FIRST_FLAG + (int)flag};
+    *parsed = (command_line){command, allocate((size_t)count, sizeof *parsed->operands), 0, {0}};
+    for (;;) {
+        const char *word = words[optind];
+        const int found = getopt_long(count, words, "-:ho:", known, NULL);
+        if (found < 0)
+            break;
+        if (!take(parsed, options, found, word))
+            return false;
+    }
+    while (optind < count) /* after "--" */
+        parsed->operands[parsed->count++] = words[optind++];
+    return parsed->flags[FLAG_HELP] || check_complete(parsed);
+}
+
+bool check_exclusive(const command_line *arguments, flag_id first, flag_id second) {
+    return !arguments->flags[first] || !arguments->flags[second] ||
+           fail_usage("give --%s or --%s, not both", flag_table[first].name,
+                      flag_table[second].name);
+}

@@ -1,0 +1,283 @@
+/* predict. All images are listed first, for the progress bar, and then answered batch by batch. */
+#include <string.h>
+
+#include "commands/answers.h"
+#include "commands/commands.h"
+#include "support/console.h"
+#include "support/text.h"
+
+enum {
+    FIRST_BATCH = 16, /* images; batches double from here, so the first answers come soon */
+    LARGEST_BATCH = 256,
+    BATCH_SCORES = 1 << 18 /* the probabilities of a batch of embeddings stay in the cache */
+};
+
+/* An operand that is not among the listed images, and takes its turn before image `position`. */
+typedef struct interlude {
+    const char *path;
+    size_t position;
+    char *error; /* or NULL for an .npz */
+} interlude;
+
+typedef struct predict_run {
+    cli_job *job;
+    interlude *interludes;
+    size_t interlude_count;
+    bool whole;        /* a transductive classifier must see all queries at once */
+    size_t done, step; /* images answered, and the size of their next batch */
+    char **errors;     /* of the batch under way, by image */
+    bool all_read;
+    answer_writer writer;
+    prediction_log *log; /* for --report, or NULL */
+} predict_run;
+
+static const fewshot_prototypes *support_of(const predict_run *run) {
+    return fewshot_classifier_prototypes(run->job->classifier);
+}
+
+/* ---- Answers ---- */
+
+static void give_answer(predict_run *run, const char *path, const fewshot_prediction *prediction,
+                        const float *probabilities) {
+    write_answer(&run->writer, path, prediction, probabilities);
+    if (!run->log)
+        return;
+    const score second = run->writer.ranking[run->writer.classes > 1];
+    log_prediction(run->log, path, prediction, second.class_index, second.probability);
+}
+
+/* `error` has been said already. */
+static void give_failure(predict_run *run, const char *path, const char *error) {
+    run->all_read = false;
+    write_failure(&run->writer, path, error);
+    if (run->log)
+        log_failure(run->log, error);
+}
+
+/* ---- Images ---- */
+
+static int show_progress(void *user, const char *stage, size_t done, size_t total,
+                         const char *detail) {
+    const predict_run *run = user;
+    if (run->whole)
+        progress_show(stage, done, total, detail);
+    else
+        progress_show("predicting", run->done + done, fewshot_dataset_count(run->job->data.images),
+                      detail);
+    return interrupted();
+}
+
+static void keep_notice(void *user, size_t image, const char *message) {
+    const predict_run *run = user;
+    if (image == FEWSHOT_NONE)
+        say("%s", message);
+    else if (!run->errors[image])
+        run->errors[image] = must(strdup(message));
+}
+
+static void answer_images(predict_run *run, const fewshot_dataset *batch,
+                          const fewshot_prediction *predictions, const float *probabilities) {
+    progress_hide();
+    for (size_t i = 0; i < fewshot_dataset_count(batch); i++) {
+        const char *path = "";
+        fewshot_dataset_item(batch, i, &path, NULL, NULL);
+        if (run->errors[i]) {
+            say("%s", run->errors[i]);
+            give_failure(run, path, run->errors[i]);
+        } else {
+            give_answer(run, path, &predictions[i], probabilities + i * run->writer.classes);
+        }
+    }
+}
+
+static bool predict_batch(predict_run *run, size_t count) {
+    const cli_job *job = run->job;
+    const size_t classes = run->writer.classes;
+    fewshot_prediction *predictions = allocate(count, sizeof *predictions);
+    float *probabilities = allocate(count, classes * sizeof *probabilities);
+    run->errors = allocate(count, sizeof *run->errors);
+    fewshot_dataset *batch;
+    const bool predicted =
+        ok(fewshot_dataset_new(&batch)) &&
+        ok(fewshot_dataset_add_range(batch, job->data.images, run->done, count)) &&
+        ok(fewshot_classifier_predict(job->classifier, batch, job->options, predictions, count,
+                                      probabilities, count * classes));
+    if (predicted)
+        answer_images(run, batch, predictions, probabilities);
+    run->done += count;
+    for (size_t i = 0; i < count; i++)
+        free(run->errors[i]);
+    free(run->errors);
+    free(probabilities);
+    free(predictions);
+    fewshot_dataset_free(batch);
+    return predicted && output_flush() && !interrupted();
+}
+
+static bool predict_images(predict_run *run, size_t end) {
+    const size_t all = fewshot_dataset_count(run->job->data.images);
+    while (run->done < end) {
+        if (!predict_batch(run, run->whole ? all : smaller(run->step, end - run->done)))
+            return false;
+        run->step = smaller(2 * run->step, LARGEST_BATCH);
+    }
+    return true;
+}
+
+/* ---- Embeddings ---- */
+
+static void answer_rows(predict_run *run, const cli_data *data, size_t first, size_t count,
+                        const fewshot_prediction *predictions, const float *probabilities) {
+    const char *const *paths = data->table.paths.items;
+    progress_hide();
+    for (size_t i = 0; i < count; i++) {
+        const size_t row = first + i;
+        char *numbered = paths && paths[row] ? NULL : text_new("%s#%zu", data->path, row);
+        give_answer(run, numbered ? numbered : paths[row], &predictions[i],
+                    probabilities + i * run->writer.classes);
+        free(numbered);
+    }
+}
+
+static bool predict_rows(predict_run *run, const cli_data *data) {
+    const cli_job *job = run->job;
+    const embeddings *table = &data->table;
+    const size_t classes = run->writer.classes;
+    const size_t step = run->whole ? table->count : larger(BATCH_SCORES / classes, LARGEST_BATCH);
+    fewshot_prediction *predictions = allocate(step, sizeof *predictions);
+    float *probabilities = allocate(step, classes * sizeof *probabilities);
+    bool going = true;
+    for (size_t first = 0; going && first < table->count; first += step) {
+        const size_t count = smaller(step, table->count - first);
+        progress_show("predicting", first, table->count, "");
+        going = ok_for(data->path, fewshot_classifier_predict_embeddings(
+                                       job->classifier, table->features + first * table->width,
+                                       count, table->width, table->identity, job->options,
+                                       predictions, probabilities, count * classes));
+        if (going)
+            answer_rows(run, data, first, count, predictions, probabilities);
+        going = going && output_flush() && !interrupted();
+    }
+    free(probabilities);
+    free(predictions);
+    return going;
+}
+
+static int only_listen(void *user, const char *stage, size_t done, size_t total,
+                       const char *detail) {
+    const predict_run *run = user;
+    return run->whole ? show_progress(user, stage, done, total, detail) : interrupted();
+}
+
+/* A bad archive, like a broken image, does not stop the other operands. */
+static bool predict_npz(predict_run *run, const char *path) {
+    cli_data data = {.path = path};
+    bool answered = npz_read(path, &data.table);
+    if (answered) {
+        assume_identity(&data, fewshot_prototypes_identity(support_of(run)));
+        fewshot_options_set_callbacks(run->job->options, only_listen, keep_notice, run);
+        answered = predict_rows(run, &data);
+        fewshot_options_set_callbacks(run->job->options, show_progress, keep_notice, run);
+    }
+    embeddings_free(&data.table);
+    if (interrupted() || !output_flush())
+        return false;
+    if (!answered)
+        give_failure(run, path, last_said());
+    return true;
+}
+
+/* ---- The whole run ---- */
+
+static bool list_operands(predict_run *run) {
+    const command_line *arguments = &run->job->arguments;
+    cli_data *data = &run->job->data;
+    if (!ok(fewshot_dataset_new(&data->images)))
+        return false;
+    run->interludes = allocate(arguments->count, sizeof *run->interludes);
+    for (size_t i = 1; i < arguments->count; i++) {
+        interlude next = {arguments->operands[i], fewshot_dataset_count(data->images), NULL};
+        if (!is_npz(next.path)) {
+            if (!fewshot_dataset_add_path(data->images, next.path, NULL, NULL))
+                continue;
+            next.error = must(strdup(fewshot_last_error()));
+        }
+        run->interludes[run->interlude_count++] = next;
+    }
+    return true;
+}
+
+/* Reads the classifier's file again, and so is skipped where there is one batch in any case. */
+static bool choose_batching(predict_run *run) {
+    const size_t images = fewshot_dataset_count(run->job->data.images);
+    if (images <= FIRST_BATCH && !run->interlude_count)
+        return true;
+    char *text;
+    json_t *about = json_from(fewshot_describe_file(run->job->arguments.operands[0], &text), &text);
+    if (!about)
+        return false;
+    run->whole = json_is_true(json_object_get(about, "transductive"));
+    json_decref(about);
+    size_t batches = images > 0;
+    for (size_t i = 0; i < run->interlude_count; i++)
+        batches += !run->interludes[i].error;
+    return !run->whole || batches <= 1 ||
+           fail_usage(
+               "a transductive classifier takes one batch: give it images, or a single .npz");
+}
+
+static bool predict_all(predict_run *run) {
+    fewshot_options *options = run->job->options;
+    if (!ok(fewshot_options_set_int(options, "skip_broken", true)) ||
+        !ok(fewshot_options_set_callbacks(options, show_progress, keep_notice, run)))
+        return false;
+    for (size_t i = 0; i < run->interlude_count; i++) {
+        const interlude *next = &run->interludes[i];
+        if (!predict_images(run, next->position) || (!next->error && !predict_npz(run, next->path)))
+            return false;
+        if (next->error) {
+            say("%s", next->error);
+            give_failure(run, next->path, next->error);
+        }
+    }
+    return predict_images(run, fewshot_dataset_count(run->job->data.images));
+}
+
+static bool predict_and_report(predict_run *run, uint64_t top) {
+    const command_line *arguments = &run->job->arguments;
+    const char *report = arguments->flags[FLAG_REPORT];
+    const answer_format format = arguments->flags[FLAG_JSON]  ? ANSWERS_JSON
+                                 : arguments->flags[FLAG_CSV] ? ANSWERS_CSV
+                                                              : ANSWERS_TEXT;
+    if (!top)
+        top = format == ANSWERS_JSON ? SIZE_MAX : 1;
+    prediction_log log = {0};
+    run->log = report ? &log : NULL;
+    answers_begin(&run->writer, format, top, support_of(run));
+    bool finished = predict_all(run);
+    if (finished && report) {
+        const report_target target = job_report(run->job);
+        finished = report_predictions(&target, arguments->operands[0], &log, support_of(run));
+    }
+    answers_end(&run->writer);
+    prediction_log_free(&log);
+    return finished && run->all_read;
+}
+
+bool run_predict(cli_job *job) {
+    const command_line *arguments = &job->arguments;
+    const char *top_text = arguments->flags[FLAG_TOP];
+    uint64_t top = 0;
+    if (top_text && (!parse_count(top_text, &top) || !top))
+        return fail_usage("--top takes a number from 1, not \"%s\"", top_text);
+    predict_run run = {.job = job, .step = FIRST_BATCH, .all_read = true};
+    const bool succeeded =
+        check_exclusive(arguments, FLAG_JSON, FLAG_CSV) && check_output(job, FLAG_REPORT) &&
+        load_classifier(job) && list_operands(&run) && choose_batching(&run) &&
+        (!fewshot_dataset_count(job->data.images) || open_classifier_backbone(job)) &&
+        predict_and_report(&run, top);
+    for (size_t i = 0; i < run.interlude_count; i++)
+        free(run.interludes[i].error);
+    free(run.interludes);
+    return succeeded;
+}

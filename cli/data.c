@@ -1,0 +1,122 @@
+/* The inputs of job.h: DATA arguments, and their way to embeddings. */
+#include <dirent.h>
+#include <math.h>
+#include <string.h>
+
+#include "job.h"
+#include "support/console.h"
+#include "support/files.h"
+
+static bool has_subfolder(const char *path) {
+    DIR *folder = opendir(path);
+    bool found = false;
+    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
+        char *inner = text_new("%s/%s", path, entry->d_name);
+        found =
+            entry->d_name[0] != '.' && strcmp(entry->d_name, "__MACOSX") != 0 && is_folder(inner);
+        free(inner);
+    }
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+static fewshot_status list_images(const cli_job *job, label_need labelling, const cli_data *data) {
+    const bool folder = is_folder(data->path);
+    if (labelling == LABELLED_IF_POSSIBLE && folder)
+        labelling = has_subfolder(data->path) ? LABELLED : UNLABELLED;
+    if (labelling != UNLABELLED) {
+        const fewshot_status status =
+            fewshot_dataset_add_classes(data->images, data->path, job->options);
+        if (!status || labelling == LABELLED)
+            return status;
+    }
+    return fewshot_dataset_add_path(data->images, data->path, NULL, NULL);
+}
+
+bool load_images(cli_job *job, const char *path, label_need labelling, cli_data *data) {
+    data->path = path;
+    if (is_npz(path))
+        return fail("%s is an archive, but %s needs images", path, job->arguments.command->name);
+    return ok(fewshot_dataset_new(&data->images)) && ok(list_images(job, labelling, data));
+}
+
+static bool check_labelled(const cli_data *data) {
+    const embeddings *table = &data->table;
+    if (!table->labels.items)
+        return fail("%s has no array named \"labels\"", data->path);
+    for (size_t row = 0; row < table->count; row++)
+        if (!table->labels.items[row])
+            return fail("%s: the label of row %zu is empty", data->path, row);
+    return true;
+}
+
+bool load_data(cli_job *job, const char *path, label_need labelling, cli_data *data) {
+    if (!is_npz(path))
+        return load_images(job, path, labelling, data);
+    data->path = path;
+    return npz_read(path, &data->table) &&
+           (data->table.count || fail("%s holds no embeddings", path)) &&
+           (labelling != LABELLED || check_labelled(data));
+}
+
+/* An array with no string in it is left out. */
+static void set_string(npy_strings *strings, size_t count, size_t row, const char *text) {
+    if (text && !strings->items)
+        strings->items = allocate(count, sizeof *strings->items);
+    if (text)
+        strings->items[row] = text;
+}
+
+bool embed_data(cli_job *job, cli_data *data) {
+    if (!open_backbone(job))
+        return false;
+    const size_t count = fewshot_dataset_count(data->images);
+    const size_t width = fewshot_backbone_width(job->backbone);
+    embeddings *table = &data->table;
+    *table = (embeddings){.features = allocate(count, width * sizeof(float)),
+                          .width = width,
+                          .identity = must(strdup(fewshot_backbone_identity(job->backbone)))};
+    if (!ok(fewshot_backbone_embed(job->backbone, data->images, job->options, table->features,
+                                   count * width)))
+        return false;
+    for (size_t image = 0; image < count; image++) {
+        const float *embedding = table->features + image * width;
+        const char *name, *label, *group;
+        if (isnan(embedding[0]))
+            continue;
+        if (!ok(fewshot_dataset_item(data->images, image, &name, &label, &group)))
+            return false;
+        const size_t row = table->count++;
+        memmove(table->features + row * width, embedding, width * sizeof *embedding);
+        set_string(&table->paths, count, row, name);
+        set_string(&table->labels, count, row, label);
+        set_string(&table->groups, count, row, group);
+    }
+    return table->count || fail("%s: no image could be read", data->path);
+}
+
+bool collect_prototypes(cli_job *job, cli_data *data) {
+    if (data->images)
+        return open_backbone(job) &&
+               ok(fewshot_prototypes_new(fewshot_backbone_width(job->backbone),
+                                         fewshot_backbone_identity(job->backbone),
+                                         &job->prototypes)) &&
+               ok(fewshot_prototypes_add_images(job->prototypes, job->backbone, data->images,
+                                                job->options));
+    embeddings *table = &data->table;
+    fewshot_status status = fewshot_prototypes_new(table->width, table->identity, &job->prototypes);
+    if (!status)
+        status =
+            fewshot_prototypes_add(job->prototypes, table->features, table->count, table->width,
+                                   table->labels.items, table->paths.items, table->groups.items);
+    embeddings_free(table); /* the set has its own copy, which may be gigabytes */
+    return ok_for(data->path, status);
+}
+
+void assume_identity(cli_data *data, const char *identity) {
+    if (data->images || data->table.identity || !identity)
+        return;
+    say("%s does not name its backbone; assuming that it is the classifier's", data->path);
+    data->table.identity = must(strdup(identity));
+}

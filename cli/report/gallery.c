@@ -1,0 +1,137 @@
+#include "report/gallery.h"
+
+#include <jpeglib.h>
+#include <nettle/base64.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "support/console.h"
+#include "support/files.h"
+
+enum { SIDE = 128, QUALITY = 75, ENLARGED_QUALITY = 95, MAX_WORKERS = 16 };
+
+typedef struct gallery_picture {
+    const char *name;
+    size_t index; /* in the dataset, or FEWSHOT_NONE */
+    char *base64;
+} gallery_picture;
+
+typedef struct darkroom {
+    const fewshot_dataset *images;
+    gallery_picture *pictures;
+    size_t count;
+    atomic_size_t next;
+} darkroom;
+
+size_t gallery_number(page_gallery *gallery, const char *name) {
+    if (!gallery->numbers)
+        gallery->numbers = must(json_object());
+    if (!json_object_get(gallery->numbers, name)) {
+        json_t *number = json_integer((json_int_t)json_object_size(gallery->numbers));
+        json_object_set_new_nocheck(gallery->numbers, name, number); /* need not be UTF-8 */
+    }
+    return (size_t)json_integer_value(must(json_object_get(gallery->numbers, name)));
+}
+
+void gallery_free(page_gallery *gallery) {
+    json_decref(gallery->numbers);
+}
+
+static char *encode(uint8_t *rgb, size_t width, size_t height) {
+    struct jpeg_error_mgr errors;
+    struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+    unsigned char *bytes = NULL;
+    unsigned long size = 0;
+    jpeg_create_compress(&jpeg);
+    jpeg_mem_dest(&jpeg, &bytes, &size);
+    jpeg.image_width = (JDIMENSION)width;
+    jpeg.image_height = (JDIMENSION)height;
+    jpeg.input_components = 3;
+    jpeg.in_color_space = JCS_RGB;
+    jpeg_set_defaults(&jpeg);
+    jpeg_set_quality(&jpeg, larger(width, height) < SIDE / 2 ? ENLARGED_QUALITY : QUALITY, TRUE);
+    jpeg.optimize_coding = TRUE;
+    jpeg_start_compress(&jpeg, TRUE);
+    for (size_t y = 0; y < height; y++)
+        jpeg_write_scanlines(&jpeg, &(JSAMPROW){rgb + 3 * width * y}, 1);
+    jpeg_finish_compress(&jpeg);
+    jpeg_destroy_compress(&jpeg);
+    char *base64 = allocate(BASE64_ENCODE_RAW_LENGTH(size) + 1, 1);
+    base64_encode_raw(base64, size, bytes);
+    free(bytes);
+    return base64;
+}
+
+static char *thumbnail(const fewshot_dataset *images, size_t index) {
+    uint8_t rgb[3 * SIDE * SIDE];
+    size_t width, height;
+    return fewshot_dataset_thumbnail(images, index, SIDE, rgb, &width, &height)
+               ? NULL
+               : encode(rgb, width, height);
+}
+
+static char *thumbnail_of_file(const char *path) {
+    fewshot_dataset *images = NULL;
+    const bool listed = is_file(path) && !fewshot_dataset_new(&images) &&
+                        !fewshot_dataset_add_path(images, path, NULL, NULL);
+    char *base64 = listed ? thumbnail(images, 0) : NULL;
+    fewshot_dataset_free(images);
+    return base64;
+}
+
+/* Makes one more thumbnail, unless all are taken. */
+static bool develop_next(darkroom *room) {
+    const size_t number = atomic_fetch_add(&room->next, 1);
+    if (number >= room->count || interrupted())
+        return false;
+    gallery_picture *picture = &room->pictures[number];
+    picture->base64 = picture->index == FEWSHOT_NONE ? thumbnail_of_file(picture->name)
+                                                     : thumbnail(room->images, picture->index);
+    return true;
+}
+
+static void *develop(void *room) {
+    while (develop_next(room))
+        continue;
+    return NULL;
+}
+
+/* A thread that cannot be started leaves its share to the others. */
+static void develop_all(darkroom *room, size_t threads) {
+    pthread_t workers[MAX_WORKERS];
+    size_t started = 0;
+    while (started + 1 < smaller(threads, MAX_WORKERS) &&
+           !pthread_create(&workers[started], NULL, develop, room))
+        started++;
+    while (develop_next(room))
+        progress_show("making thumbnails", room->next, room->count, "");
+    while (started)
+        pthread_join(workers[--started], NULL);
+}
+
+static void locate(const page_gallery *gallery, darkroom *room) {
+    const char *name;
+    json_t *number;
+    json_object_foreach (gallery->numbers, name, number)
+        room->pictures[json_integer_value(number)] = (gallery_picture){name, FEWSHOT_NONE, NULL};
+    for (size_t i = 0; room->images && i < fewshot_dataset_count(room->images); i++)
+        if (!fewshot_dataset_item(room->images, i, &name, NULL, NULL) &&
+            (number = json_object_get(gallery->numbers, name)))
+            room->pictures[json_integer_value(number)].index = i;
+}
+
+bool gallery_write(const page_gallery *gallery, const fewshot_dataset *images, size_t threads,
+                   FILE *out) {
+    darkroom room = {.images = images, .count = json_object_size(gallery->numbers)};
+    room.pictures = allocate(room.count, sizeof *room.pictures);
+    locate(gallery, &room);
+    develop_all(&room, threads);
+    for (size_t i = 0; i < room.count; i++) {
+        if (room.pictures[i].base64)
+            fprintf(out, ".p%zu{--shown:block;background-image:url(data:image/jpeg;base64,%s)}\n",
+                    i, room.pictures[i].base64);
+        free(room.pictures[i].base64);
+    }
+    free(room.pictures);
+    return !interrupted();
+}

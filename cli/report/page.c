@@ -1,0 +1,76 @@
+#include "report/page.h"
+
+#include <string.h>
+
+#include "report_style.h"
+#include "support/console.h"
+#include "support/files.h"
+#include "support/text.h"
+
+void page_write(html_page *page, const char *html, ...) {
+    va_list values;
+    va_start(values, html);
+    for (const char *mark; (mark = strchr(html, '%')); html = mark + 2) {
+        fwrite(html, 1, (size_t)(mark - html), page->body);
+        if (mark[1] == 's')
+            put_html(page->body, va_arg(values, const char *));
+        else if (mark[1] == 'z')
+            fprintf(page->body, "%zu", va_arg(values, size_t));
+        else if (mark[1] == 'p')
+            fprintf(page->body, "%.1f%%", 100 * va_arg(values, double));
+        else
+            fprintf(page->body, "%.2f", va_arg(values, double));
+    }
+    fputs(html, page->body);
+    va_end(values);
+}
+
+void page_picture(html_page *page, const char *name) {
+    if (name)
+        page_write(page, "<div class='picture p%z' role=img title='%s'></div>",
+                   gallery_number(&page->gallery, name), name);
+}
+
+void page_odds(html_page *page, const char *label, double probability) {
+    page_write(page, "<p class=odds style='--share:%p'><span>%s</span>%p</p>", probability, label,
+               probability);
+}
+
+const char *short_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+void page_begin(html_page *page, const char *title, const char *subject) {
+    *page = (html_page){.title = title};
+    page->body = must(open_memstream(&page->text, &page->size));
+    page_write(page, "<header><h1>%s</h1><p>%s</p></header>\n", title, subject);
+}
+
+static bool write_document(const html_page *page, const report_target *target, FILE *out) {
+    fprintf(out,
+            "<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
+            "<meta http-equiv=Content-Security-Policy "
+            "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"
+            "<meta name=viewport content='width=device-width, initial-scale=1'>\n"
+            "<title>%s</title>\n<style>\n%s\n",
+            page->title, REPORT_STYLE);
+    if (!gallery_write(&page->gallery, target->images, target->threads, out))
+        return false;
+    fprintf(out, "</style>\n%s<footer>Made by fewshot %s</footer>\n</html>\n", page->text,
+            fewshot_version());
+    return true;
+}
+
+bool page_finish(html_page *page, const report_target *target) {
+    const bool failed = ferror(page->body);
+    must(fclose(page->body) || failed ? NULL : page->text);
+    draft_file draft;
+    const bool written = draft_open(&draft, target->path) &&
+                         draft_close(&draft, write_document(page, target, draft.file));
+    if (written)
+        say("wrote %s", target->path);
+    gallery_free(&page->gallery);
+    free(page->text);
+    return written;
+}

@@ -1,0 +1,32 @@
+/* The frame of a report, and the parts that both kinds use. A page has no script and may load
+ * nothing, so no name in it can do more than be read. */
+#pragma once
+
+#include "report/gallery.h"
+#include "report/report.h"
+
+typedef struct html_page {
+    FILE *body;
+    char *text;
+    size_t size;
+    const char *title;
+    page_gallery gallery;
+} html_page;
+
+void page_begin(html_page *page, const char *title, const char *subject);
+
+/* Writes the page and frees it. */
+bool page_finish(html_page *page, const report_target *target);
+
+/* Writes `html` with each "%s" replaced by a string as text. "%z" takes a size_t, "%p" a fraction
+ * as a double, to be shown as a percentage, and "%f" a double for two decimals. */
+void page_write(html_page *page, const char *html, ...);
+
+/* The thumbnail of the image `name`, which may be NULL. */
+void page_picture(html_page *page, const char *name);
+
+/* A label on a bar as long as its probability. */
+void page_odds(html_page *page, const char *label, double probability);
+
+/* Without its folders, where space is short. */
+const char *short_name(const char *path);

@@ -1,0 +1,222 @@
+/* The report of predict. Pictures are rationed and the rest is listed as text, which keeps both the
+ * making and the viewing quick however many images there are. */
+#include <string.h>
+
+#include "report/page.h"
+#include "support/memory.h"
+#include "support/text.h"
+
+enum { MAX_CARDS = 120, OPEN_CARDS = 12, MAX_TILES = 1000, MAX_LINES = 50000 };
+
+static const double DOUBTFUL_BELOW = 0.6;
+
+typedef enum answer_verdict { UNKNOWN, DOUBTFUL, CONFIDENT, VERDICTS } answer_verdict;
+
+typedef struct prediction_report {
+    html_page page;
+    const fewshot_prototypes *support;
+    size_t lines_left;
+} prediction_report;
+
+/* ---- The log ---- */
+
+void log_prediction(prediction_log *log, const char *path, const fewshot_prediction *best,
+                    size_t runner_up, float runner_up_probability) {
+    log->predictions = grow(log->predictions, log->count, sizeof *log->predictions);
+    log->predictions[log->count++] =
+        (logged_prediction){must(strdup(path)), *best, runner_up, runner_up_probability};
+}
+
+void log_failure(prediction_log *log, const char *error) {
+    log->failures = grow(log->failures, log->failure_count, sizeof *log->failures);
+    log->failures[log->failure_count++] = must(strdup(error));
+}
+
+void prediction_log_free(prediction_log *log) {
+    for (size_t i = 0; i < log->count; i++)
+        free(log->predictions[i].path);
+    for (size_t i = 0; i < log->failure_count; i++)
+        free(log->failures[i]);
+    free(log->predictions);
+    free(log->failures);
+}
+
+static answer_verdict verdict_of(const logged_prediction *entry) {
+    if (entry->best.unknown)
+        return UNKNOWN;
+    return entry->best.probability < DOUBTFUL_BELOW ? DOUBTFUL : CONFIDENT;
+}
+
+/* The order of the page: within each part, what most needs a look comes first. */
+static int compare_entries(const void *first, const void *second) {
+    const logged_prediction *a = first, *b = second;
+    const answer_verdict verdict = verdict_of(a);
+    if (verdict != verdict_of(b))
+        return verdict < verdict_of(b) ? -1 : 1;
+    if (verdict == CONFIDENT && a->best.class_index != b->best.class_index)
+        return a->best.class_index < b->best.class_index ? -1 : 1;
+    const float order = verdict == UNKNOWN ? b->best.novelty - a->best.novelty
+                                           : a->best.probability - b->best.probability;
+    return order != 0 ? (order > 0) - (order < 0) : strcmp(a->path, b->path);
+}
+
+/* ---- Parts ---- */
+
+static const char *label_of(const prediction_report *report, size_t class_index) {
+    return fewshot_prototypes_label(report->support, class_index);
+}
+
+static void list_rest(prediction_report *report, const logged_prediction *entries, size_t count) {
+    if (!count)
+        return;
+    html_page *page = &report->page;
+    const size_t listed = smaller(count, report->lines_left);
+    report->lines_left -= listed;
+    page_write(page, "<details><summary>%z more, without pictures</summary><pre>", count);
+    for (size_t i = 0; i < listed; i++)
+        page_write(page, "%p\t%s\t%s\n", entries[i].best.probability,
+                   label_of(report, entries[i].best.class_index), entries[i].path);
+    if (listed < count)
+        page_write(page, "%z are left out here; --csv lists all.\n", count - listed);
+    page_write(page, "</pre></details>\n");
+}
+
+static void write_card(prediction_report *report, const logged_prediction *entry) {
+    html_page *page = &report->page;
+    size_t nearest_class = entry->best.class_index;
+    const char *nearest = NULL;
+    fewshot_prototypes_example(report->support, entry->best.nearest, NULL, &nearest_class, &nearest,
+                               NULL);
+    page_write(page, "<article><div class=pair><figure>");
+    page_picture(page, entry->path);
+    page_write(page, "<figcaption title='%s'>%s</figcaption></figure><figure class=nearest>",
+               entry->path, short_name(entry->path));
+    page_picture(page, nearest);
+    page_write(page, "<figcaption>nearest: %s</figcaption></figure></div>",
+               label_of(report, nearest_class));
+    page_odds(page, label_of(report, entry->best.class_index), entry->best.probability);
+    if (entry->best.unknown)
+        page_write(page, "<p class=odds><span>novelty</span>%f</p>", entry->best.novelty);
+    else if (entry->runner_up != entry->best.class_index)
+        page_odds(page, label_of(report, entry->runner_up), entry->runner_up_probability);
+    page_write(page, "</article>\n");
+}
+
+static void write_cards(prediction_report *report, const logged_prediction *entries, size_t count) {
+    page_write(&report->page, "<div class=cards>\n");
+    for (size_t i = 0; i < count; i++)
+        write_card(report, &entries[i]);
+    page_write(&report->page, "</div>\n");
+}
+
+static void write_review(prediction_report *report, const char *title, const char *explanation,
+                         const logged_prediction *entries, size_t count) {
+    if (!count)
+        return;
+    html_page *page = &report->page;
+    const size_t cards = smaller(count, MAX_CARDS), open = smaller(cards, OPEN_CARDS);
+    page_write(page, "<section><h2>%s <small>%s</small></h2>\n", title, explanation);
+    write_cards(report, entries, open);
+    if (open < cards) {
+        page_write(page, "<details><summary>%z more</summary>", cards - open);
+        write_cards(report, entries + open, cards - open);
+        page_write(page, "</details>\n");
+    }
+    list_rest(report, entries + cards, count - cards);
+    page_write(page, "</section>\n");
+}
+
+static void write_class(prediction_report *report, const logged_prediction *entries, size_t count,
+                        size_t most_tiles) {
+    html_page *page = &report->page;
+    const size_t tiles = smaller(count, most_tiles);
+    page_write(page, "<div class=class><h3>%s <small>%z</small></h3><div class=tiles>\n",
+               label_of(report, entries[0].best.class_index), count);
+    for (size_t i = 0; i < tiles; i++) {
+        page_write(page, "<figure>");
+        page_picture(page, entries[i].path);
+        page_write(page, "<figcaption><b>%p</b> %s</figcaption></figure>\n",
+                   entries[i].best.probability, short_name(entries[i].path));
+    }
+    page_write(page, "</div>");
+    list_rest(report, entries + tiles, count - tiles);
+    page_write(page, "</div>\n");
+}
+
+/* The most tiles that each class may have, so that small classes leave theirs to the large. */
+static size_t share_tiles(const size_t *sizes, size_t classes) {
+    size_t share = 0;
+    for (size_t total = 0; share < MAX_TILES; share++) {
+        for (size_t i = 0; i < classes; i++)
+            total += sizes[i] > share;
+        if (total > MAX_TILES)
+            break;
+    }
+    return share;
+}
+
+static void write_classes(prediction_report *report, const logged_prediction *entries,
+                          size_t count) {
+    if (!count)
+        return;
+    const size_t classes = fewshot_prototypes_class_count(report->support);
+    size_t *sizes = allocate(classes, sizeof *sizes);
+    for (size_t i = 0; i < count; i++)
+        sizes[entries[i].best.class_index]++;
+    const size_t share = share_tiles(sizes, classes);
+    page_write(
+        &report->page,
+        "<section><h2>By class <small>The confident answers, least certain first.</small></h2>\n");
+    for (size_t i = 0; i < classes; entries += sizes[i++])
+        if (sizes[i])
+            write_class(report, entries, sizes[i], share);
+    page_write(&report->page, "</section>\n");
+    free(sizes);
+}
+
+static void write_figure(html_page *page, size_t count, const char *caption, const char *tone) {
+    page_write(page, "<li class='%s'><b>%z</b>%s", count ? tone : "", count, caption);
+}
+
+static void write_failures(html_page *page, const prediction_log *log) {
+    if (!log->failure_count)
+        return;
+    page_write(page, "<section><h2>Unreadable</h2><pre>");
+    for (size_t i = 0; i < log->failure_count; i++)
+        page_write(page, "%s\n", log->failures[i]);
+    page_write(page, "</pre></section>\n");
+}
+
+bool report_predictions(const report_target *target, const char *model, prediction_log *log,
+                        const fewshot_prototypes *support) {
+    const logged_prediction *entries = log->predictions;
+    size_t counts[VERDICTS] = {0};
+    for (size_t i = 0; i < log->count; i++)
+        counts[verdict_of(&entries[i])]++;
+    prediction_report report = {.support = support, .lines_left = MAX_LINES};
+    html_page *page = &report.page;
+    const size_t classes = fewshot_prototypes_class_count(support);
+    const size_t examples = fewshot_prototypes_example_count(support);
+    char *subject = text_new("%s, which knows %zu class%s from %zu example%s", short_name(model),
+                             classes, plural(classes, "es"), examples, plural(examples, "s"));
+    page_begin(page, "Predictions", subject);
+    free(subject);
+    page_write(page, "<ul class=summary>");
+    write_figure(page, log->count + log->failure_count, "in all", "");
+    write_figure(page, counts[CONFIDENT], "confident", "good");
+    write_figure(page, counts[DOUBTFUL], "doubtful", "warning");
+    write_figure(page, counts[UNKNOWN], "unknown", "bad");
+    write_figure(page, log->failure_count, "unreadable", "bad");
+    page_write(page, "</ul>\n");
+    if (log->count) {
+        qsort(log->predictions, log->count, sizeof *log->predictions, compare_entries);
+        write_review(&report, "Unknown", "Far from every example, so probably of no known class.",
+                     entries, counts[UNKNOWN]);
+        entries += counts[UNKNOWN];
+        write_review(&report, "Doubtful", "No class reaches 60%. These are worth labelling next.",
+                     entries, counts[DOUBTFUL]);
+        write_classes(&report, entries + counts[DOUBTFUL], counts[CONFIDENT]);
+    }
+    write_failures(page, log);
+    return page_finish(page, target);
+}

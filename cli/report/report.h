@@ -1,0 +1,39 @@
+/* --report: self-contained HTML pages. */
+#pragma once
+
+#include <fewshot.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+typedef struct report_target {
+    const char *path;
+    const fewshot_dataset *images; /* where pictures are sought before the file system, or NULL */
+    size_t threads;                /* for making thumbnails */
+} report_target;
+
+typedef struct logged_prediction {
+    char *path;
+    fewshot_prediction best;
+    size_t runner_up; /* the best class again if there is no other */
+    float runner_up_probability;
+} logged_prediction;
+
+typedef struct prediction_log {
+    logged_prediction *predictions;
+    size_t count;
+    char **failures;
+    size_t failure_count;
+} prediction_log;
+
+void log_prediction(prediction_log *log, const char *path, const fewshot_prediction *best,
+                    size_t runner_up, float runner_up_probability);
+void log_failure(prediction_log *log, const char *error);
+void prediction_log_free(prediction_log *log);
+
+/* Reorders the log. */
+bool report_predictions(const report_target *target, const char *model, prediction_log *log,
+                        const fewshot_prototypes *support);
+
+/* `detailed`, unless NULL, is the result whose classes and mistakes are shown. */
+bool report_evaluation(const report_target *target, const char *data, const json_t *results,
+                       const json_t *detailed);

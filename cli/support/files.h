@@ -1,0 +1,35 @@
+/* Files that are replaced whole or not at all, and locks between processes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+/* The next content of a file, kept under a hidden name beside it until it is complete. */
+typedef struct draft_file {
+    FILE *file;
+    const char *path;
+    char *target; /* `path` with its symbolic links followed */
+    char *hidden;
+} draft_file;
+
+bool draft_open(draft_file *draft, const char *path);
+
+/* Puts the draft in place if it is `complete` and all of it reached the disk, and otherwise removes
+ * it. Returns whether it is in place. */
+bool draft_close(draft_file *draft, bool complete);
+
+bool write_file(const char *path, const void *bytes, size_t size);
+
+/* Finds out before the long work whether `path` could be replaced after it. */
+bool check_writable(const char *path);
+
+bool is_file(const char *path);
+bool is_folder(const char *path);
+bool same_file(const char *first, const char *second);
+
+/* Creates the folders that lead to the file `path`. */
+bool make_parents(const char *path);
+
+/* Waits for an exclusive lock on whichever file `path` names by then, since the previous holder may
+ * have replaced it. `flags` may add O_CREAT. Returns a descriptor to close, or -1. */
+int lock_file(const char *path, int flags);

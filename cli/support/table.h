@@ -1,0 +1,24 @@
+/* A table that is filled once and printed as aligned text or as HTML. The first row is its heading,
+ * and every column but the first holds figures. */
+#pragma once
+
+#include <stdio.h>
+
+#include "support/memory.h"
+
+typedef struct text_table {
+    size_t columns, count;
+    char **cells;
+} text_table;
+
+void table_add(text_table *table, const char *format, ...) PRINTF(2);
+
+/* Adds a figure, or "-" for NaN. */
+void table_add_real(text_table *table, const char *format, double value);
+
+/* Ends the heading, which sets the number of columns. */
+void table_end_heading(text_table *table);
+
+void table_print(const text_table *table);
+void table_print_html(const text_table *table, FILE *out);
+void table_free(text_table *table);
