@@ -51,3 +51,10 @@ executable(
   ],
   install: true,
 )
+
+install_man('fewshot.1')
+install_data(
+  'fewshot.bash',
+  rename: 'fewshot',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)

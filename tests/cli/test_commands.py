@@ -1,0 +1,162 @@
+"""What each command does when all is well."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+BIRDS = {"robin": 8, "sparrow": 8, "wren": 8}
+
+
+def test_fit_then_predict(fewshot):
+    fitted = fewshot("fit", "photos", "-o", "model")
+    assert (fitted.out, fitted.err) == ("", "fewshot: wrote model: 3 classes, 24 examples\n")
+    rows = [line.split("\t") for line in fewshot("predict", "model", "test").out.splitlines()]
+    assert [row[:2] for row in rows] == [
+        [f"test/{bird}/{number}.jpg", bird] for bird in BIRDS for number in range(1, 5)
+    ]
+    assert all(0.5 < float(row[2]) <= 1 for row in rows)
+
+
+def test_formats_agree(fewshot):
+    arguments = ("predict", "birds.fewshot", "new.jpg", "finch")
+    records = fewshot(*arguments, "--json").records
+    rows = csv.DictReader(io.StringIO(fewshot(*arguments, "--csv").out))
+    lines = fewshot(*arguments, "--top", 2).out.splitlines()
+    assert [record["unknown"] for record in records] == [False, True, True, True]
+    for record, row, line in zip(records, rows, lines, strict=True):
+        assert list(record) == ["path", "label", "probability", "scores", "novelty", "unknown"]
+        best, second, _ = record["scores"].items()
+        assert best == (record["label"], record["probability"])
+        assert sum(record["scores"].values()) == pytest.approx(1, abs=1e-5)
+        assert (row["label"], row["runner_up"], row["error"]) == (best[0], second[0], "")
+        assert float(row["runner_up_probability"]) == pytest.approx(second[1], abs=1e-6)
+        assert float(row["novelty"]) == record["novelty"]
+        fields = [record["path"], best[0], f"{best[1]:.3f}", second[0], f"{second[1]:.3f}"]
+        assert line.split("\t") == fields + ["unknown"] * record["unknown"]
+
+
+def test_top_cuts_the_ranking(fewshot, blobs):
+    features, labels = blobs(classes=40, each=2)
+    np.savez("data.npz", features=features, labels=labels)
+    fewshot("fit", "data.npz", "-o", "model", "--method", "prototype")
+    full = fewshot("predict", "model", "data.npz", "--json").records
+    for top in (1, 5, 35, 99):
+        cut = fewshot("predict", "model", "data.npz", "--json", "--top", top).records
+        for few, every in zip(cut, full, strict=True):
+            assert list(few["scores"].values()) == sorted(every["scores"].values())[::-1][:top]
+
+
+def test_many_images_stream_in_order(fewshot):
+    Path("many").mkdir()
+    sources = sorted(Path("test").glob("*/1.jpg"))
+    for number in range(100):
+        os.link(sources[number % 3], f"many/{number}.jpg")
+    records = fewshot("predict", "birds.fewshot", "many", "--json").records
+    assert [record.pop("path") for record in records] == [f"many/{n}.jpg" for n in range(100)]
+    assert records == (records[:3] * 34)[:100]
+
+
+def test_idx_files(fewshot):
+    labels = np.arange(40, dtype=np.uint8) % 2
+    pixels = np.random.default_rng(0).integers(0, 40, (40, 8, 8), np.uint8) + 200 * labels[:, None, None]
+    images = "t-images-idx3-ubyte.gz"
+    Path(images).write_bytes(gzip.compress(struct.pack(">4i", 2051, 40, 8, 8) + pixels.tobytes()))
+    Path("t-labels-idx1-ubyte.gz").write_bytes(gzip.compress(struct.pack(">2i", 2049, 40) + labels.tobytes()))
+    fewshot("fit", images, "-o", "model")
+    records = fewshot("predict", "model", images, "--json").records
+    assert [int(record["label"]) for record in records] == list(labels)
+
+
+def test_transductive_classifiers_see_one_batch(fewshot):
+    fewshot("fit", "photos", "-o", "model", "--method", "tim")
+    fewshot("embed", "base", "-o", "base.npz")
+    together = fewshot("predict", "model", "base.npz", "--json").out
+    assert fewshot("predict", "model", "base", "--json").out == together
+    assert "one batch" in fewshot.refuses("predict", "model", "base.npz", "new.jpg", status=2)
+
+
+def test_edits(fewshot):
+    before = fewshot("predict", "birds.fewshot", "test", "--json").out
+    fewshot("add", "birds.fewshot", "--label", "finch", "finch/1.jpg", "finch/2.jpg")
+    assert fewshot("predict", "birds.fewshot", "finch/3.jpg").out.split("\t")[1] == "finch"
+    fewshot("rename", "birds.fewshot", "finch", "canary")
+    last = fewshot("info", "birds.fewshot", "--examples", "--json").records[-1]
+    assert (last["label"], last["source"]) == ("canary", "finch/2.jpg")
+    fewshot("remove", "birds.fewshot", "--example", last["id"])
+    assert fewshot.classes("birds.fewshot") == {"canary": 1, **BIRDS}
+    fewshot("remove", "birds.fewshot", "canary")
+    assert fewshot("predict", "birds.fewshot", "test", "--json").out == before
+    fewshot("add", "birds.fewshot", "test")
+    assert "already" in fewshot("rename", "birds.fewshot", "wren", "robin").err
+    assert fewshot.classes("birds.fewshot") == {"robin": 24, "sparrow": 12}
+
+
+def test_bundle_needs_no_cache(fewshot, monkeypatch):
+    fewshot("fit", "photos", "-o", "model", "--bundle")
+    monkeypatch.setenv("HF_HUB_CACHE", "nowhere")
+    fewshot("rename", "model", "sparrow", "dunnock")
+    assert "\tdunnock\t" in fewshot("predict", "model", "new.jpg").out
+    assert "facebook/dinov2-small" in fewshot.refuses("predict", "birds.fewshot", "new.jpg")
+
+
+def test_calibrate(fewshot):
+    fewshot("embed", "base", "-o", "base.npz")
+    for base in ("base", "base.npz"):
+        fewshot("calibrate", base, "-o", "base.calibrator")
+        assert len(fewshot.classes("base.calibrator")) == 6
+        fewshot("fit", "photos", "-o", "model", "--method", "dc", "--calibrator", "base.calibrator")
+        assert "\tsparrow\t" in fewshot("predict", "model", "new.jpg").out
+
+
+def test_unlabelled_images_or_embeddings(fewshot):
+    fewshot("embed", "photos", "-o", "photos.npz")
+    fewshot("embed", "unlabelled", "-o", "unlabelled.npz")
+    for support in ("photos", "photos.npz"):
+        for extra in ("unlabelled", "unlabelled.npz"):
+            fewshot("fit", support, "-o", "model", "--method", "cosine", "--unlabelled", extra)
+            assert fewshot("info", "model", "--json").records[0]["unlabelled"] == 9
+
+
+def test_evaluate_episodes(fewshot):
+    arguments = ("evaluate", "photos", "--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 7)
+    records = fewshot(*arguments, "--method", "prototype,ridge", "--json").records
+    assert [record["method"] for record in records] == ["prototype", "ridge"]
+    for record in records:
+        assert record["episodes"] == 7 and 0.9 < record["accuracy"] <= 1
+        assert record["ci95"] >= 0 and record["ms_per_episode"] >= 0
+    text = fewshot(*arguments, "--method", "prototype,ridge").out
+    assert "3-way 2-shot, 7 episodes" in text and "against prototype" in text
+
+
+def test_evaluate_by_cross_validation_and_on_a_test_set(fewshot):
+    Path("finch").rename("test/finch")
+    assert fewshot("evaluate", "photos", "--json").records[0]["tested"] == 24
+    lines = fewshot("evaluate", "birds.fewshot", "test").out.splitlines()
+    assert ["wren", "4", "100.0%", "100.0%"] in [line.split() for line in lines]
+    assert lines[-1].endswith(": finch")
+
+
+def test_train_gives_a_backbone(fewshot):
+    small = ("--set", "epochs=1", "--set", "image_size=16", "--set", "channels=8")
+    fewshot("train", "base", "-o", "net", "--objective", "classify", "--arch", "conv4", *small)
+    fewshot("fit", "photos", "-o", "model", "--backbone", "net")
+    assert "\tsparrow\t" in fewshot("predict", "model", "new.jpg").out
+
+
+def test_info(fewshot):
+    [build] = fewshot("info", "--json").records
+    assert fewshot("--version").out == f"fewshot {build['version']}\n"
+    assert build["version"] in fewshot("info").out
+    rows = [line.split() for line in fewshot("info", "birds.fewshot").out.splitlines()]
+    assert ["kind", "classifier"] in rows and ["robin", "8"] in rows
+    assert "\trobin\tphotos/robin/1.jpg\n" in fewshot("info", "birds.fewshot", "--examples").out
+    fewshot("embed", "test", "-o", "test.npz")
+    [about] = fewshot("info", "test.npz", "--json").records
+    assert about["backbone"] == json.loads(str(np.load("test.npz")["backbone"]))
