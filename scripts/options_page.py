@@ -51,7 +51,9 @@ def main(command: str) -> None:
     lines = subprocess.check_output([command, "info", "--options", "--json"]).splitlines()
     print(INTRODUCTION)
     for group, options in itertools.groupby(map(json.loads, lines), lambda each: each["group"]):
-        print(f"\n## {group.capitalize()}\n\n| Name | Values | Default | Meaning |\n|---|---|---|---|")
+        print(
+            f"\n## {group.capitalize()}\n\n| Name | Values | Default | Meaning |\n|---|---|---|---|"
+        )
         print(*map(row, options), sep="\n")
 
 

@@ -65,10 +65,14 @@ def test_many_images_stream_in_order(fewshot):
 
 def test_idx_files(fewshot):
     labels = np.arange(40, dtype=np.uint8) % 2
-    pixels = np.random.default_rng(0).integers(0, 40, (40, 8, 8), np.uint8) + 200 * labels[:, None, None]
+    pixels = (
+        np.random.default_rng(0).integers(0, 40, (40, 8, 8), np.uint8) + 200 * labels[:, None, None]
+    )
     images = "t-images-idx3-ubyte.gz"
     Path(images).write_bytes(gzip.compress(struct.pack(">4i", 2051, 40, 8, 8) + pixels.tobytes()))
-    Path("t-labels-idx1-ubyte.gz").write_bytes(gzip.compress(struct.pack(">2i", 2049, 40) + labels.tobytes()))
+    Path("t-labels-idx1-ubyte.gz").write_bytes(
+        gzip.compress(struct.pack(">2i", 2049, 40) + labels.tobytes())
+    )
     fewshot("fit", images, "-o", "model")
     records = fewshot("predict", "model", images, "--json").records
     assert [int(record["label"]) for record in records] == list(labels)

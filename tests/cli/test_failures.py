@@ -79,7 +79,9 @@ def broken(workspace):
 
 
 def test_predict_goes_on_past_broken_images(fewshot, broken):
-    outcome = fewshot("predict", "birds.fewshot", "photos", "gone.jpg", "new.jpg", "--json", status=1)
+    outcome = fewshot(
+        "predict", "birds.fewshot", "photos", "gone.jpg", "new.jpg", "--json", status=1
+    )
     failed = [record for record in outcome.records if "error" in record]
     assert [record["path"] for record in failed] == [*broken, "gone.jpg"]
     assert all(list(record) == ["path", "error"] for record in failed)
@@ -161,7 +163,9 @@ def test_write_errors_on_standard_output(fewshot, line):
 
 def test_simultaneous_edits_all_land(fewshot):
     labels = [f"class{number}" for number in range(6)]
-    adding = [fewshot.start("add", "birds.fewshot", "--label", each, f"base/{each}") for each in labels]
+    adding = [
+        fewshot.start("add", "birds.fewshot", "--label", each, f"base/{each}") for each in labels
+    ]
     for process in adding:
         process.communicate()
         assert process.returncode == 0
@@ -183,7 +187,9 @@ def test_a_progress_bar_on_a_terminal_and_ctrl_c(fewshot, snapshot, monkeypatch)
     before = snapshot()
     screen, terminal = pty.openpty()
     endless = ("--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 1_000_000)
-    with fewshot.start("evaluate", "photos", *endless, "--method", "tim", stderr=terminal) as process:
+    with fewshot.start(
+        "evaluate", "photos", *endless, "--method", "tim", stderr=terminal
+    ) as process:
         os.close(terminal)
         shown = b""
         while b" left" not in shown:

@@ -52,7 +52,9 @@ def test_awkward_labels_survive_in_the_c_locale(fewshot, monkeypatch):
     assert set(fewshot.classes("model")) == {*labels, "<b>x</b>"}
     paths = [f"base/{label}/1.jpg" for label in labels]
     records = fewshot("predict", "model", *paths, "--json").records
-    assert [(each["path"], each["label"]) for each in records] == list(zip(paths, labels, strict=True))
+    assert [(each["path"], each["label"]) for each in records] == list(
+        zip(paths, labels, strict=True)
+    )
     rows = list(csv.DictReader(io.StringIO(fewshot("predict", "model", *paths, "--csv").out)))
     assert [row["label"] for row in rows] == [*labels[:4], r"new\x0aline\x1b[2J\u009b"]
     assert fewshot("predict", "model", *paths).out.count("\n") == len(paths)
@@ -61,7 +63,14 @@ def test_awkward_labels_survive_in_the_c_locale(fewshot, monkeypatch):
 
 
 def test_file_names_that_are_not_utf8(fewshot):
-    for raw in (b"caf\xe9", b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xff", b"\xe2\x82"):
+    for raw in (
+        b"caf\xe9",
+        b"\xc0\xaf",
+        b"\xed\xa0\x80",
+        b"\xf4\x90\x80\x80",
+        b"\xff",
+        b"\xe2\x82",
+    ):
         name = os.fsdecode(b"photos/wren/" + raw + b".jpg")
         shutil.copy("photos/wren/1.jpg", name)
         [record] = fewshot("predict", "birds.fewshot", name, "--json").records
@@ -101,7 +110,10 @@ def test_one_class_only(fewshot):
     shutil.copytree("photos/robin", "one/robin")
     fewshot("fit", "one", "-o", "model")
     text = fewshot("predict", "model", "photos/robin/1.jpg", "new.jpg", "--csv").out
-    rows = [(row["label"], row["runner_up"], row["unknown"]) for row in csv.DictReader(io.StringIO(text))]
+    rows = [
+        (row["label"], row["runner_up"], row["unknown"])
+        for row in csv.DictReader(io.StringIO(text))
+    ]
     assert rows == [("robin", "", "false"), ("robin", "", "true")]
 
 

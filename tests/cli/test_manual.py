@@ -16,7 +16,10 @@ def test_every_command_and_flag_is_documented(fewshot, root):
     for name in commands(fewshot):
         text = fewshot(name, "--help").out
         assert text == fewshot("help", name).out and max(map(len, text.splitlines())) <= 80
-        for term in [f"fewshot {name}", *re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE)]:
+        for term in [
+            f"fewshot {name}",
+            *re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE),
+        ]:
             assert term in man and term in page, term
 
 

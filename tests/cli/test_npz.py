@@ -78,7 +78,9 @@ def test_twelve_integer_labels(fewshot, blobs):
     fewshot("fit", "train.npz", "-o", "model")
     assert list(fewshot.classes("model")) == [str(label) for label in range(12)]
     records = fewshot("predict", "model", "train.npz", "--json").records
-    assert [max(each["scores"], key=each["scores"].get) for each in records] == list(map(str, labels))
+    assert [max(each["scores"], key=each["scores"].get) for each in records] == list(
+        map(str, labels)
+    )
     assert records[3]["path"] == "train.npz#3"
 
 
@@ -129,7 +131,9 @@ def test_damaged_archives(fewshot, fitted):
     ]:
         Path("bad.npz").write_bytes(content)
         assert message in fewshot.refuses("predict", "model", "bad.npz")
-    zip_of("bad.npz", npy_bytes(fitted[0]).replace(b"(18, 16), }" + b" " * 9, b"(9999999999, 16), } "))
+    zip_of(
+        "bad.npz", npy_bytes(fitted[0]).replace(b"(18, 16), }" + b" " * 9, b"(9999999999, 16), } ")
+    )
     assert "shape" in fewshot.refuses("predict", "model", "bad.npz")
 
 

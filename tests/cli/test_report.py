@@ -41,7 +41,9 @@ class Page(HTMLParser):
 def test_predictions(fewshot):
     Path("test/empty.jpg").touch()
     arguments = ("predict", "birds.fewshot", "test", "finch/1.jpg")
-    assert fewshot(*arguments, "--report", "r.html", status=1).out == fewshot(*arguments, status=1).out
+    assert (
+        fewshot(*arguments, "--report", "r.html", status=1).out == fewshot(*arguments, status=1).out
+    )
     page = Page("r.html")
     unknown, nearest = (name for name, _ in page.shown[:2])
     assert unknown == "finch/1.jpg" and nearest.startswith("photos/")
