@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "support/console.h"
 #include "support/text.h"
@@ -255,11 +256,18 @@ static void transpose(const float *by_column, size_t rows, size_t columns, float
                 by_row[row * columns + column] = by_column[column * rows + row];
 }
 
+/* Filling small pages would take longer than reading the file. */
 static float *new_matrix(const npy_source *source, const npy_array *array) {
-    float *values = reallocarray(NULL, larger(array->rows, 1), array->columns * sizeof *values);
-    if (!values)
+    enum { HUGE_PAGE = 2 << 20 };
+    const size_t size = larger(array->rows * array->columns, 1) * sizeof(float);
+    void *values;
+    if (posix_memalign(&values, size < HUGE_PAGE ? sizeof(void *) : HUGE_PAGE, size)) {
         say("%s: not enough memory for %" PRIu64 " x %" PRIu64 " values", source->name, array->rows,
             array->columns);
+        return NULL;
+    }
+    if (size >= HUGE_PAGE)
+        (void)madvise(values, size, MADV_HUGEPAGE);
     return values;
 }
 

@@ -1,5 +1,6 @@
 #include "numpy/npz.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -14,15 +15,20 @@
 /* Real embeddings hardly compress, so features that inflate a hundredfold are a bomb, unless they
  * are small. Strings are padded and do compress well, but are not kept in that form. */
 static const uint64_t MAX_ARRAY_BYTES = (uint64_t)32 << 30, SMALL_ARRAY_BYTES = 256 << 20;
-enum { MAX_INFLATION = 100, CASE_SENSITIVE = 1, READ_SIZE = 1 << 20 };
+enum { MAX_INFLATION = 100, CASE_SENSITIVE = 1, STORED = 0, READ_SIZE = 1 << 18 };
 
 typedef struct npz_archive {
     const char *path;
-    unzFile zip;
+    int file;
     uint64_t size;
-    char *member;      /* "path: name" of the open array, for messages */
-    npy_source source; /* of the open array */
-    uint64_t stored;   /* its size in the file */
+    unzFile zip;
+
+    /* The open array. */
+    char *member; /* "path: name", for messages */
+    unz_file_info64 about;
+    npy_source source;
+    uint64_t position;
+    uLong checksum; /* of what has been read */
 } npz_archive;
 
 bool is_npz(const char *path) {
@@ -37,11 +43,26 @@ bool is_npz(const char *path) {
     return zip;
 }
 
+/* minizip copies uncompressed members byte by byte, which takes twice as long as reading them. */
+static ssize_t read_stored(npz_archive *archive, void *buffer, size_t size) {
+    const ssize_t got = pread(archive->file, buffer, size, (off_t)archive->position);
+    if (got > 0) {
+        archive->position += (uint64_t)got;
+        archive->checksum = crc32(archive->checksum, buffer, (uInt)got);
+    }
+    return got;
+}
+
 static bool read_member(void *user, void *buffer, size_t size) {
-    const npz_archive *archive = user;
+    npz_archive *archive = user;
     for (size_t done = 0; done < size;) {
-        const unsigned wanted = (unsigned)smaller(size - done, READ_SIZE);
-        const int got = unzReadCurrentFile(archive->zip, (char *)buffer + done, wanted);
+        char *next = (char *)buffer + done;
+        const size_t wanted = smaller(size - done, READ_SIZE);
+        const ssize_t got = archive->about.compression_method == STORED
+                                ? read_stored(archive, next, wanted)
+                                : unzReadCurrentFile(archive->zip, next, (unsigned)wanted);
+        if (got == UNZ_ERRNO)
+            return fail_errno("%s", archive->member);
         if (got <= 0)
             return fail("%s is damaged", archive->member);
         done += (size_t)got;
@@ -62,21 +83,24 @@ static bool find_member(npz_archive *archive, const char *name) {
 }
 
 static bool open_member(npz_archive *archive) {
-    unz_file_info64 about;
-    if (unzGetCurrentFileInfo64(archive->zip, &about, NULL, 0, NULL, 0, NULL, 0) != UNZ_OK)
+    unz_file_info64 *about = &archive->about;
+    if (unzGetCurrentFileInfo64(archive->zip, about, NULL, 0, NULL, 0, NULL, 0) != UNZ_OK)
         return fail("%s is damaged", archive->member);
-    if (about.uncompressed_size > MAX_ARRAY_BYTES)
+    if (about->uncompressed_size > MAX_ARRAY_BYTES)
         return fail("%s is past the limit of %" PRIu64 " GiB", archive->member,
                     MAX_ARRAY_BYTES >> 30);
-    if (about.compressed_size > archive->size || unzOpenCurrentFile(archive->zip) != UNZ_OK)
+    if (about->compressed_size > archive->size || unzOpenCurrentFile(archive->zip) != UNZ_OK)
         return fail("%s is damaged", archive->member);
-    archive->source = (npy_source){archive->member, about.uncompressed_size, read_member, archive};
-    archive->stored = about.compressed_size;
+    archive->source = (npy_source){archive->member, about->uncompressed_size, read_member, archive};
+    archive->position = unzGetCurrentFileZStreamPos64(archive->zip);
+    archive->checksum = 0;
     return true;
 }
 
 static bool close_member(const npz_archive *archive) {
-    return unzCloseCurrentFile(archive->zip) == UNZ_OK ||
+    const bool stored = archive->about.compression_method == STORED;
+    return (unzCloseCurrentFile(archive->zip) == UNZ_OK &&
+            (!stored || archive->checksum == archive->about.crc)) ||
            fail("%s is damaged: its checksum is wrong", archive->member);
 }
 
@@ -99,7 +123,7 @@ static bool read_features(npz_archive *archive, embeddings *table) {
     if (!open_member(archive))
         return false;
     const uint64_t size = archive->source.size;
-    if (size > SMALL_ARRAY_BYTES && size / MAX_INFLATION > archive->stored)
+    if (size > SMALL_ARRAY_BYTES && size / MAX_INFLATION > archive->about.compressed_size)
         return fail("%s inflates to %" PRIu64 " MiB, past the limit of %d times its stored size",
                     archive->member, size >> 20, MAX_INFLATION);
     return npy_read_matrix(&archive->source, &table->features, &table->count, &table->width) &&
@@ -122,23 +146,32 @@ static bool read_identity(npz_archive *archive, embeddings *table) {
     return read;
 }
 
+static bool read_archive(npz_archive *archive, embeddings *table) {
+    struct stat about;
+    if (fstat(archive->file, &about))
+        return fail_errno("%s", archive->path);
+    archive->size = (uint64_t)about.st_size;
+    archive->zip = S_ISREG(about.st_mode) ? unzOpen64(archive->path) : NULL;
+    if (!archive->zip)
+        return fail("%s is cut short, or is not an archive from numpy.savez(file, features=...)",
+                    archive->path);
+    const bool read = read_features(archive, table) &&
+                      read_strings(archive, "labels", table->count, &table->labels) &&
+                      read_strings(archive, "paths", table->count, &table->paths) &&
+                      read_strings(archive, "groups", table->count, &table->groups) &&
+                      read_identity(archive, table);
+    unzClose(archive->zip);
+    free(archive->member);
+    return read;
+}
+
 bool npz_read(const char *path, embeddings *table) {
     *table = (embeddings){0};
-    struct stat about;
-    if (stat(path, &about) || access(path, R_OK))
+    npz_archive archive = {.path = path, .file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (archive.file < 0)
         return fail_errno("%s", path);
-    npz_archive archive = {.path = path, .size = (uint64_t)about.st_size};
-    archive.zip = S_ISREG(about.st_mode) ? unzOpen64(path) : NULL;
-    if (!archive.zip)
-        return fail("%s is cut short, or is not an archive from numpy.savez(file, features=...)",
-                    path);
-    const bool read = read_features(&archive, table) &&
-                      read_strings(&archive, "labels", table->count, &table->labels) &&
-                      read_strings(&archive, "paths", table->count, &table->paths) &&
-                      read_strings(&archive, "groups", table->count, &table->groups) &&
-                      read_identity(&archive, table);
-    unzClose(archive.zip);
-    free(archive.member);
+    const bool read = read_archive(&archive, table);
+    close(archive.file);
     return read;
 }
 
