@@ -48,6 +48,13 @@ const flag_info flag_table[FLAG_COUNT] = {
 /* What getopt_long() returns for an operand, and for the first flag. */
 enum { OPERAND = 1, FIRST_FLAG = 256 };
 
+flag_id flag_of_option(const char *name) {
+    flag_id flag = 0;
+    while (flag < FLAG_COUNT && !(flag_table[flag].option && !strcmp(flag_table[flag].option, name)))
+        flag++;
+    return flag;
+}
+
 static bool set_option(fewshot_options *options, const char *name, const char *value) {
     return !fewshot_options_set_string(options, name, value) ||
            fail_usage("%s", fewshot_last_error());
@@ -82,10 +89,9 @@ static bool set_flag(command_line *parsed, fewshot_options *options, flag_id fla
 static bool set_by_name(command_line *parsed, fewshot_options *options, const char *name,
                         const char *value) {
     const command_info *command = parsed->command;
-    for (flag_id flag = 0; flag < FLAG_COUNT; flag++)
-        if (command->flags >> flag & 1 && flag_table[flag].option &&
-            !strcmp(flag_table[flag].option, name))
-            return set_flag(parsed, options, flag, value);
+    const flag_id flag = flag_of_option(name);
+    if (command->flags >> flag & 1)
+        return set_flag(parsed, options, flag, value);
     return set_option(options, name, value) &&
            (command_reads_option(command, name) ||
             fail_usage("the option %s has no effect on %s", name, command->name));

@@ -38,6 +38,7 @@ typedef enum flag_id {
 } flag_id;
 
 #define WITH(name) (1u << FLAG_##name)
+_Static_assert(FLAG_COUNT < 32, "a set of flags is an unsigned");
 
 typedef struct flag_info {
     const char *name;
@@ -48,6 +49,9 @@ typedef struct flag_info {
 } flag_info;
 
 extern const flag_info flag_table[FLAG_COUNT];
+
+/* The flag that sets an option of the library, or FLAG_COUNT. */
+flag_id flag_of_option(const char *name);
 
 struct cli_job;
 

@@ -1,5 +1,4 @@
 /* The inputs of job.h: DATA arguments, and their way to embeddings. */
-#include <dirent.h>
 #include <math.h>
 #include <string.h>
 
@@ -7,38 +6,23 @@
 #include "support/console.h"
 #include "support/files.h"
 
-static bool has_subfolder(const char *path) {
-    DIR *folder = opendir(path);
-    bool found = false;
-    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
-        char *inner = text_new("%s/%s", path, entry->d_name);
-        found =
-            entry->d_name[0] != '.' && strcmp(entry->d_name, "__MACOSX") != 0 && is_folder(inner);
-        free(inner);
-    }
-    if (folder)
-        closedir(folder);
-    return found;
-}
-
-static fewshot_status list_images(const cli_job *job, label_need labelling, const cli_data *data) {
-    const bool folder = is_folder(data->path);
-    if (labelling == LABELLED_IF_POSSIBLE && folder)
-        labelling = has_subfolder(data->path) ? LABELLED : UNLABELLED;
-    if (labelling != UNLABELLED) {
+/* A folder whose classes are at fault keeps its error, rather than losing its labels in silence. */
+static fewshot_status list_images(const cli_job *job, label_need need, const cli_data *data) {
+    if (need != UNLABELLED) {
         const fewshot_status status =
             fewshot_dataset_add_classes(data->images, data->path, job->options);
-        if (!status || labelling == LABELLED)
+        const bool has_classes = is_folder(data->path) ? status != FEWSHOT_ERROR_NOT_FOUND : !status;
+        if (has_classes || need == LABELLED)
             return status;
     }
     return fewshot_dataset_add_path(data->images, data->path, NULL, NULL);
 }
 
-bool load_images(cli_job *job, const char *path, label_need labelling, cli_data *data) {
+bool load_images(cli_job *job, const char *path, label_need need, cli_data *data) {
     data->path = path;
     if (is_npz(path))
         return fail("%s is an archive, but %s needs images", path, job->arguments.command->name);
-    return ok(fewshot_dataset_new(&data->images)) && ok(list_images(job, labelling, data));
+    return ok(fewshot_dataset_new(&data->images)) && ok(list_images(job, need, data));
 }
 
 static bool check_labelled(const cli_data *data) {
@@ -51,13 +35,13 @@ static bool check_labelled(const cli_data *data) {
     return true;
 }
 
-bool load_data(cli_job *job, const char *path, label_need labelling, cli_data *data) {
+bool load_data(cli_job *job, const char *path, label_need need, cli_data *data) {
     if (!is_npz(path))
-        return load_images(job, path, labelling, data);
+        return load_images(job, path, need, data);
     data->path = path;
     return npz_read(path, &data->table) &&
            (data->table.count || fail("%s holds no embeddings", path)) &&
-           (labelling != LABELLED || check_labelled(data));
+           (need != LABELLED || check_labelled(data));
 }
 
 /* An array with no string in it is left out. */

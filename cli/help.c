@@ -21,16 +21,11 @@ static const json_t *find_option(const json_t *options, const char *name) {
     return NULL;
 }
 
-/* An option that has a flag belongs to the commands with that flag, and the others to those that
- * read their group. Training draws episodes, so it reads their shape without the flags. */
+/* An option that has a flag belongs to the commands with that flag, and any other to those that
+ * read its group. */
 static bool is_set_by_name(const command_info *command, const json_t *option) {
-    const char *group = field_text(option, "group");
-    for (flag_id flag = 0; flag < FLAG_COUNT; flag++)
-        if (flag_table[flag].option &&
-            !strcmp(flag_table[flag].option, field_text(option, "name")) &&
-            (command->flags >> flag & 1 || strcmp(group, "evaluation") != 0))
-            return false;
-    return command->groups && strstr(command->groups, group);
+    return flag_of_option(field_text(option, "name")) == FLAG_COUNT && command->groups &&
+           strstr(command->groups, field_text(option, "group"));
 }
 
 bool command_reads_option(const command_info *command, const char *name) {

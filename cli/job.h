@@ -34,8 +34,8 @@ void job_finish(cli_job *job);
 typedef enum label_need { LABELLED, UNLABELLED, LABELLED_IF_POSSIBLE } label_need;
 
 /* Lists images or reads embeddings. No image is decoded yet. */
-bool load_data(cli_job *job, const char *path, label_need labelling, cli_data *data);
-bool load_images(cli_job *job, const char *path, label_need labelling, cli_data *data);
+bool load_data(cli_job *job, const char *path, label_need need, cli_data *data);
+bool load_images(cli_job *job, const char *path, label_need need, cli_data *data);
 
 /* Fills `data->table` from its images, leaving out those that were skipped. */
 bool embed_data(cli_job *job, cli_data *data);

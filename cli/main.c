@@ -89,7 +89,7 @@ const command_info command_table[] = {
      .flags =
          LEARNING | WITH(OUTPUT) | WITH(OBJECTIVE) | WITH(ARCH) | WITH(VALIDATION) | WITH(RESUME),
      .required = WITH(OUTPUT) | WITH(OBJECTIVE),
-     .groups = "runtime backbone method evaluation training"},
+     .groups = "runtime backbone training"},
     {.name = "pull",
      .run = run_pull,
      .forms = {"NAME[@REVISION]"},

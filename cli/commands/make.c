@@ -129,11 +129,11 @@ bool run_train(cli_job *job) {
     const command_line *arguments = &job->arguments;
     const char *folder = arguments->flags[FLAG_OUTPUT];
     const char *validation = arguments->flags[FLAG_VALIDATION];
-    const label_need labelling =
+    const label_need need =
         strcmp(arguments->flags[FLAG_OBJECTIVE], "mae") != 0 ? LABELLED : UNLABELLED;
     fewshot_backbone *trained;
     if (!check_exclusive(arguments, FLAG_ARCH, FLAG_BACKBONE) || !check_folder_writable(folder) ||
-        !make_finetuner(job) || !load_images(job, arguments->operands[0], labelling, &job->data) ||
+        !make_finetuner(job) || !load_images(job, arguments->operands[0], need, &job->data) ||
         (validation && !load_images(job, validation, LABELLED, &job->extra)) || !open_start(job))
         return false;
     const fewshot_status status =

@@ -14,7 +14,7 @@
 
 static const char CONFIG[] = "config.json", WEIGHTS[] = "model.safetensors",
                   SHARD_INDEX[] = "model.safetensors.index.json";
-static const char *const OPTIONAL_FILES[] = {"preprocessor_config.json", "fewshot.json"};
+static const char *const OPTIONAL_FILES[] = {"preprocessor_config.json", "backbone.fewshot"};
 
 enum { MAX_JSON_BYTES = 100 << 20, URL_PATH_SIZE = 1024 };
 
