@@ -17,15 +17,15 @@ static int show_progress(void *user, const char *stage, size_t done, size_t tota
 }
 
 static void show_notice(void *user, size_t image, const char *message) {
-    (void)user;
-    (void)image;
+    cli_job *job = user;
+    job->broken_images += image != FEWSHOT_NONE;
     say("%s", message);
 }
 
 bool job_start(cli_job *job) {
     *job = (cli_job){.lock = -1};
     return ok(fewshot_options_new(&job->options)) &&
-           ok(fewshot_options_set_callbacks(job->options, show_progress, show_notice, NULL));
+           ok(fewshot_options_set_callbacks(job->options, show_progress, show_notice, job));
 }
 
 static void data_free(cli_data *data) {

@@ -23,7 +23,8 @@ typedef struct cli_job {
     fewshot_calibrator *calibrator;
     fewshot_finetuner *finetuner;
     fewshot_classifier *classifier;
-    int lock; /* on the file being replaced, or -1 */
+    size_t broken_images; /* that the library has named */
+ int lock; /* on the file being replaced, or -1 */
 } cli_job;
 
 bool job_start(cli_job *job);

@@ -119,6 +119,9 @@ static bool run_command(const command_info *command, int count, char **words) {
     const bool succeeded =
         job_start(&job) && parse_arguments(command, count, words, &job.arguments, job.options) &&
         (job.arguments.flags[FLAG_HELP] ? print_help(command) : command->run(&job));
+    if (!succeeded && job.broken_images && command->flags & WITH(SKIP_BROKEN) &&
+        !job.arguments.flags[FLAG_SKIP_BROKEN])
+        say("nothing was written; --skip-broken goes on without such images");
     job_finish(&job);
     return succeeded;
 }
