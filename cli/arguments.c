@@ -25,7 +25,8 @@ const flag_info flag_table[FLAG_COUNT] = {
     [FLAG_ARCH] = {"arch", 0, "A", NULL,
                    "Start from random weights: conv4, resnet12, resnet18 or vit."},
     [FLAG_VALIDATION] = {"validation", 0, "DATA", NULL,
-                         "Other classes, on which the best weights are chosen."},
+                         "Other classes, on which the best weights are chosen. --ways, --shots "
+                         "(here 1 by default), --queries and --episodes shape those episodes."},
     [FLAG_RESUME] = {"resume", 0, NULL, "resume", NULL},
     [FLAG_TOP] = {"top", 0, "K", NULL, "Give the K likeliest classes."},
     [FLAG_EXAMPLES] = {"examples", 0, NULL, NULL, "List the id, class and source of each example."},
@@ -50,7 +51,8 @@ enum { OPERAND = 1, FIRST_FLAG = 256 };
 
 flag_id flag_of_option(const char *name) {
     flag_id flag = 0;
-    while (flag < FLAG_COUNT && !(flag_table[flag].option && !strcmp(flag_table[flag].option, name)))
+    while (flag < FLAG_COUNT &&
+           !(flag_table[flag].option && !strcmp(flag_table[flag].option, name)))
         flag++;
     return flag;
 }

@@ -11,7 +11,8 @@ static fewshot_status list_images(const cli_job *job, label_need need, const cli
     if (need != UNLABELLED) {
         const fewshot_status status =
             fewshot_dataset_add_classes(data->images, data->path, job->options);
-        const bool has_classes = is_folder(data->path) ? status != FEWSHOT_ERROR_NOT_FOUND : !status;
+        const bool has_classes =
+            is_folder(data->path) ? status != FEWSHOT_ERROR_NOT_FOUND : !status;
         if (has_classes || need == LABELLED)
             return status;
     }

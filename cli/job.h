@@ -24,7 +24,7 @@ typedef struct cli_job {
     fewshot_finetuner *finetuner;
     fewshot_classifier *classifier;
     size_t broken_images; /* that the library has named */
- int lock; /* on the file being replaced, or -1 */
+    int lock;             /* on the file being replaced, or -1 */
 } cli_job;
 
 bool job_start(cli_job *job);

@@ -8,6 +8,7 @@
 #define ALWAYS WITH(HELP)
 #define COMPUTING (ALWAYS | WITH(GEMM) | WITH(THREADS) | WITH(SEED) | WITH(SET))
 #define EMBEDDING (COMPUTING | WITH(BACKBONE) | WITH(PRECISION))
+#define EPISODIC (WITH(WAYS) | WITH(SHOTS) | WITH(QUERIES) | WITH(EPISODES))
 #define LEARNING (EMBEDDING | WITH(SKIP_BROKEN))
 
 const command_info command_table[] = {
@@ -68,8 +69,7 @@ const command_info command_table[] = {
      .summary = "Measure accuracy by cross-validation, on episodes or on a test set",
      .fewest = 1,
      .most = 2,
-     .flags = LEARNING | WITH(METHOD) | WITH(CALIBRATOR) | WITH(WAYS) | WITH(SHOTS) |
-              WITH(QUERIES) | WITH(EPISODES) | WITH(JSON) | WITH(REPORT),
+     .flags = LEARNING | WITH(METHOD) | WITH(CALIBRATOR) | EPISODIC | WITH(JSON) | WITH(REPORT),
      .groups = "runtime backbone method evaluation"},
     {.name = "calibrate",
      .run = run_calibrate,
@@ -86,8 +86,8 @@ const command_info command_table[] = {
      .summary = "Train a backbone on base classes",
      .fewest = 1,
      .most = 1,
-     .flags =
-         LEARNING | WITH(OUTPUT) | WITH(OBJECTIVE) | WITH(ARCH) | WITH(VALIDATION) | WITH(RESUME),
+     .flags = LEARNING | WITH(OUTPUT) | WITH(OBJECTIVE) | WITH(ARCH) | WITH(VALIDATION) |
+              WITH(RESUME) | EPISODIC,
      .required = WITH(OUTPUT) | WITH(OBJECTIVE),
      .groups = "runtime backbone training"},
     {.name = "pull",

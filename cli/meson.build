@@ -41,6 +41,7 @@ executable(
     fewshot_dep,
     jansson,
     libm,
+    zlib,
     dependency('dl'),
     dependency('libjpeg'),
     dependency('minizip'),

@@ -28,7 +28,8 @@ enum {
     X(easy_cleanup)                                                                                \
     X(easy_getinfo)                                                                                \
     X(easy_header)                                                                                 \
-    X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(url)  \
+    X(easy_init)                                                                                   \
+    X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(url)               \
         X(url_cleanup) X(url_get) X(url_set)
 
 static struct {
