@@ -29,8 +29,9 @@ enum {
     X(easy_getinfo)                                                                                \
     X(easy_header)                                                                                 \
     X(easy_init)                                                                                   \
-    X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(url)               \
-        X(url_cleanup) X(url_get) X(url_set)
+    X(easy_perform)                                                                                \
+    X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(url) X(url_cleanup) X(url_get)     \
+        X(url_set)
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *(name);
