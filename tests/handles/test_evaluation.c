@@ -37,19 +37,23 @@ static void assert_json(json_t *value, const char *expected) {
     free(text);
 }
 
-/* Noise, labelled at random, in which each point comes five times with a slight tremor. */
-static fewshot_prototypes *bursts_of_noise(bool named) {
-    points *shots = points_new(4, 30, 1000, 3);
-    fewshot_prototypes *set = set_of(shots, 0, 0);
-    for (size_t i = 0; i < 5 * shots->count; i++) {
+/* Noise in four classes, in which each point comes `repeats` times with a slight tremor. */
+static fewshot_prototypes *noise(size_t repeats, bool named) {
+    enum { COLUMNS = 96, BURSTS = 160 };
+    fs_random random = fs_random_stream(3, 0);
+    float *rows = random_floats(&random, BURSTS * COLUMNS);
+    fewshot_prototypes *set;
+    assert_ok(fewshot_prototypes_new(COLUMNS, NULL, &set));
+    for (size_t i = 0; i < BURSTS * repeats; i++) {
+        const size_t burst = i / repeats;
         char name[16];
-        const char *group = named ? name : NULL;
-        fs_format(name, sizeof name, "burst %zu", i / 5);
-        shots->rows[i / 5][i % WIDTH] += 10;
-        assert_ok(fewshot_prototypes_add(set, shots->rows[i / 5], 1, WIDTH, &shots->labels[i / 5],
-                                         NULL, &group));
+        fs_format(name, sizeof name, "burst %zu", burst);
+        const char *label = (const char *[]){"a", "b", "c", "d"}[burst % 4];
+        rows[burst * COLUMNS + i % COLUMNS] += 0.05f;
+        assert_ok(fewshot_prototypes_add(set, rows + burst * COLUMNS, 1, COLUMNS, &label, NULL,
+                                         named ? (const char *[]){name} : NULL));
     }
-    free(shots);
+    free(rows);
     return set;
 }
 
@@ -152,7 +156,7 @@ END_TEST
 
 START_TEST(noise_scores_chance_even_in_bursts)
 {
-    fewshot_prototypes *data = _i % 3 == 2 ? clusters(4, 120, 1000, 3) : bursts_of_noise(_i % 3);
+    fewshot_prototypes *data = noise(_i % 3 ? 5 : 1, _i % 3 == 2);
     json_t *report = evaluated(data, "nearest", _i / 3 ? "ways=4 shots=15 episodes=50" : "");
     ck_assert_double_eq_tol(figure(report, 0, "accuracy"), 0.25, 0.1);
     assert_json(member(report, 0, "auroc"), "null");

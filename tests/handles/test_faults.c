@@ -24,6 +24,7 @@ enum {
 /* Files that are made once. */
 static struct {
     const char *backbone, *photos, *set, *calibrator, *classifier, *bundle, *output, *out_folder;
+    const char *checkpoint;
 } path;
 
 static struct desk {
@@ -153,6 +154,7 @@ static fewshot_status fit_images(void) {
 }
 
 static fewshot_status train(void) {
+    unlink(path.checkpoint); /* of a failed try, which a new run would refuse to overwrite */
     return fewshot_finetuner_train(given.finetuner, given.backbone, given.images, NULL,
                                    path.out_folder, NULL, &made.backbone);
 }
@@ -357,6 +359,7 @@ static void make_files(void) {
     make_photos();
     path.output = scratch_path("output");
     path.out_folder = scratch_path("folder");
+    path.checkpoint = scratch_path("folder/checkpoint.fewshot");
     some = points_new(2, 2, 1, 1);
     made.images = squares(0, 9);
     made.backbone = saved_backbone(1, path.backbone = scratch_path("backbone"));
