@@ -33,6 +33,6 @@ fewshot_status fs_model_deliver(fs_model *model, fewshot_status status, fs_model
 /* Adds their tensors, and returns a new object with the rest, or NULL. */
 json_t *fs_extras_export(const fs_model *model, fs_draft *draft);
 
-/* Stands for fs_model_settle() where a file has those. */
-fewshot_status fs_extras_settle(fs_model *model, const fs_saved *saved, json_t *extras,
+/* Stands for fs_model_settle() where a file has those; `object` is the one exported. */
+fewshot_status fs_extras_settle(fs_model *model, const fs_saved *saved, json_t *object,
                                 const fewshot_options *options);

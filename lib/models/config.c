@@ -20,6 +20,14 @@ static void refuse(fs_config *config, const char *key, const char *wanted) {
     fs_config_fail(config, FEWSHOT_ERROR_FORMAT, "\"%s\" must be %s", key, wanted);
 }
 
+json_t *fs_config_copy(const json_t *object) {
+    json_t *copy = json_deep_copy(object);
+    if (json_equal(copy, object)) /* Jansson may leave out a member that it cannot allocate */
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
 json_t *fs_config_value(const fs_config *config, const char *key) {
     json_t *value = json_object_get(config->object, key);
     return json_is_null(value) ? NULL : value;

@@ -15,6 +15,9 @@ typedef struct fs_config {
 
 void fs_config_fail(fs_config *config, fewshot_status status, const char *format, ...) FS_PRINTF(3);
 
+/* A deep copy, or NULL for lack of memory. */
+json_t *fs_config_copy(const json_t *object);
+
 /* NULL if the key is absent or null. */
 json_t *fs_config_value(const fs_config *config, const char *key);
 
@@ -50,8 +53,9 @@ static inline bool fs_config_is_timm(const json_t *config) {
     return json_object_get(config, "architecture");
 }
 
-fewshot_status fs_timm_read(json_t *config, fs_architecture *architecture, fs_processor *processor);
-fewshot_status fs_transformers_read(json_t *config, fs_architecture *architecture);
+/* `object` is config.json. */
+fewshot_status fs_timm_read(json_t *object, fs_architecture *architecture, fs_processor *processor);
+fewshot_status fs_transformers_read(json_t *object, fs_architecture *architecture);
 fewshot_status fs_processor_read(json_t *preprocessor, json_t *config, fs_processor *processor);
 
 /* What a checkpoint saved with a head puts before the names of its backbone's tensors. */

@@ -188,15 +188,16 @@ fewshot_status fs_timm_read(json_t *object, fs_architecture *architecture,
     return arguments.status;
 }
 
+/* False only for lack of memory. */
+static bool clear_classes(json_t *object) {
+    return !json_is_object(object) || !json_object_set_new(object, "num_classes", json_integer(0));
+}
+
 json_t *fs_timm_headless(const json_t *config) {
-    json_t *headless = json_deep_copy(config);
-    json_t *holders[] = {headless, json_object_get(headless, "pretrained_cfg"),
-                         json_object_get(headless, "model_args")};
-    for (size_t i = 0; i < FS_COUNT(holders); i++)
-        if (json_is_object(holders[i]) &&
-            json_object_set_new(holders[i], "num_classes", json_integer(0))) {
-            json_decref(headless);
-            return NULL;
-        }
-    return headless;
+    json_t *headless = fs_config_copy(config);
+    if (clear_classes(headless) && clear_classes(json_object_get(headless, "pretrained_cfg")) &&
+        clear_classes(json_object_get(headless, "model_args")))
+        return headless;
+    json_decref(headless);
+    return NULL;
 }

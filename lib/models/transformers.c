@@ -146,7 +146,7 @@ json_t *fs_transformers_headless(const json_t *config, const fs_architecture *ar
     const size_t projection = architecture->vit.projection;
     const json_t *own =
         strcmp(type->name, "clip") != 0 ? config : json_object_get(config, "vision_config");
-    json_t *headless = json_is_object(own) ? json_copy((json_t *)own) : json_object();
+    json_t *headless = json_is_object(own) ? fs_config_copy(own) : json_object();
     json_t *changes = json_pack(
         "{ss s[s]}", "model_type",
         type->naming == FS_NAMING_CLIP ? "clip_vision_model" : type->name, "architectures",
