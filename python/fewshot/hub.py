@@ -6,7 +6,14 @@ import re
 from .errors import NotFoundError
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
-FILES = ["config.json", "preprocessor_config.json", "model.safetensors", "fewshot.json"]
+FILES = [
+    "config.json",
+    "preprocessor_config.json",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "model-*-of-*.safetensors",
+    "backbone.fewshot",
+]
 
 
 def is_hub_name(model: str) -> bool:
