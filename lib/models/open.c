@@ -6,7 +6,8 @@
 #include "models/assemble.h"
 #include "models/folder.h"
 
-enum { MAX_CONFIG_BYTES = 16 << 20, MAX_SHARDS = 1024 };
+/* Parsed JSON can take seventy times the memory of its text. */
+enum { MAX_CONFIG_BYTES = 4 << 20, MAX_SHARDS = 1024 };
 
 /* Only a file that is certainly absent counts as such: any other trouble is met on reading it. */
 static bool is_present(const char *folder, const char *name) {
@@ -58,9 +59,16 @@ static fewshot_status map_file(fs_model *model, const char *folder, const char *
     return FEWSHOT_OK;
 }
 
+static size_t header_bytes(const fs_safetensors *file) {
+    size_t bytes = file->bytes.size;
+    for (size_t i = 0; i < file->count; i++)
+        bytes -= fs_tensor_bytes(&file->tensors[i].tensor);
+    return bytes;
+}
+
 static fewshot_status map_shards(fs_model *model, const char *folder, json_t *weight_map) {
     const char *names[MAX_SHARDS], *tensor;
-    size_t capacity = 0;
+    size_t capacity = 0, headers = 0;
     json_t *value;
     json_object_foreach (weight_map, tensor, value) {
         const char *name = json_string_value(value), *extension = name ? strrchr(name, '.') : NULL;
@@ -73,11 +81,13 @@ static fewshot_status map_shards(fs_model *model, const char *folder, json_t *we
             shard++;
         if (shard < model->file_count)
             continue;
-        if (shard == MAX_SHARDS)
-            return fs_fail(FEWSHOT_ERROR_LIMIT, "%s/%s: past the limit of %d shards", folder,
-                           FS_INDEX_FILE, MAX_SHARDS);
+        if (shard == MAX_SHARDS || headers > FS_MAX_HEADER_BYTES)
+            return fs_fail(FEWSHOT_ERROR_LIMIT,
+                           "%s/%s: past the limit of %d shards, or of %d bytes in their headers",
+                           folder, FS_INDEX_FILE, MAX_SHARDS, FS_MAX_HEADER_BYTES);
         names[shard] = name;
         FS_TRY(map_file(model, folder, name, &capacity));
+        headers += header_bytes(&model->files[shard]);
     }
     return FEWSHOT_OK;
 }

@@ -105,6 +105,21 @@ START_TEST(missing_and_cut_files_are_named)
 }
 END_TEST
 
+START_TEST(shards_cannot_multiply_the_limit_on_headers)
+{
+    enum { LENGTH = 3 << 20 };
+    const char *folder = scratch_copy("mae-sharded"), *shard = scratch_path("model/a.safetensors");
+    char *padding = memset(fs_alloc(LENGTH, 1), ' ', LENGTH);
+    const fs_bytes pieces[] = {{&(uint64_t){2 + LENGTH}, 8}, {"{}", 2}, {padding, LENGTH}};
+    assert_ok(fs_file_replace(shard, pieces, FS_COUNT(pieces)));
+    ck_assert_int_eq(symlink(shard, scratch_path("model/b.safetensors")), 0);
+    edit_json(folder, INDEX,
+              "{'weight_map': {'a': 'a.safetensors', 'b': 'b.safetensors', 'c': 'c.safetensors'}}");
+    assert_fails(try_open(folder, ""), FEWSHOT_ERROR_LIMIT, "headers");
+    free(padding);
+}
+END_TEST
+
 static void misname(fs_named_tensor *named) {
     named->name = "head.weight";
 }
@@ -358,6 +373,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_configuration_is_refused_by_name, 0, FS_COUNT(BAD_EDITS));
     tcase_add_test(tests, missing_and_cut_files_are_named);
+    tcase_add_test(tests, shards_cannot_multiply_the_limit_on_headers);
     tcase_add_test(tests, bad_tensors_are_named);
     tcase_add_test(tests, settings_that_do_not_fit_are_refused);
     tcase_add_loop_test(tests, a_folder_without_a_preprocessor_takes_the_usual_one_and_says_so, 0,
