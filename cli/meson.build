@@ -1,14 +1,18 @@
 cli_include = include_directories('.')
 
-# Also what the fuzz target of the .npy reader is made of.
-npy_sources = files('numpy/npy.c', 'support/memory.c', 'support/text.c')
+# Shared with the fuzz targets.
+cli_parsers = static_library(
+  'parsers',
+  files('numpy/archive.c', 'numpy/npy.c', 'support/memory.c', 'support/text.c'),
+  include_directories: public_include,
+  dependencies: zlib,
+)
 
 report_style = configuration_data()
 report_style.set_quoted('REPORT_STYLE', import('fs').read('report/style.css').replace('\n', '\\n'))
 
 executable(
   'fewshot',
-  npy_sources,
   files(
     'arguments.c',
     'commands/answers.c',
@@ -37,6 +41,7 @@ executable(
     'support/table.c',
   ),
   configure_file(output: 'report_style.h', configuration: report_style),
+  link_with: cli_parsers,
   dependencies: [
     fewshot_dep,
     jansson,

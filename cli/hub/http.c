@@ -198,18 +198,24 @@ static CURLcode exchange(http_attempt *attempt, const char *url) {
     return code == CURLE_WRITE_ERROR && status > HTTP_PARTIAL ? CURLE_OK : code;
 }
 
-/* Where the last response leads, or NULL if it is the one to keep. */
-static char *next_url(const http_attempt *attempt) {
+/* Where the response from `url` leads, or NULL if it is the one to keep. */
+static char *next_url(const http_attempt *attempt, const char *url) {
     http_client *client = attempt->client;
+    if (response_status(client) / 100 != 3)
+        return NULL;
+    const bool describes_file = !attempt->download && http_header(client, "X-Repo-Commit");
     const char *location = http_header(client, "Location");
-    if (!location || response_status(client) / 100 != 3)
+    if (!location || (describes_file && (location[0] != '/' || location[1] == '/')))
         return NULL;
-    const bool relative = location[0] == '/' && location[1] != '/';
-    if (!attempt->download && !relative && http_header(client, "X-Repo-Commit"))
-        return NULL;
-    char *url = NULL;
-    curl.easy_getinfo(client->easy, CURLINFO_REDIRECT_URL, &url);
-    return url ? must(strdup(url)) : NULL;
+    CURLU *parts = must(curl.url());
+    char *resolved = NULL, *next = NULL;
+    if (!curl.url_set(parts, CURLUPART_URL, url, 0) &&
+        !curl.url_set(parts, CURLUPART_URL, location, 0) &&
+        !curl.url_get(parts, CURLUPART_URL, &resolved, 0))
+        next = must(strdup(resolved));
+    curl.free(resolved);
+    curl.url_cleanup(parts);
+    return next;
 }
 
 /* Follows redirects by hand, so that each hop decides anew about the token. */
@@ -219,8 +225,9 @@ static CURLcode follow(http_attempt *attempt, const char *path) {
     for (int hops = 0; url; hops++) {
         attempt->client->error[0] = '\0';
         code = hops > MAX_REDIRECTS ? CURLE_TOO_MANY_REDIRECTS : exchange(attempt, url);
-        free(url);
-        url = code ? NULL : next_url(attempt);
+        char *next = code ? NULL : next_url(attempt, url);
+free(url);
+url = next;
     }
     return code;
 }

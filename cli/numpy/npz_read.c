@@ -1,13 +1,11 @@
 #include "numpy/npz.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#include <unzip.h>
 
+#include "numpy/archive.h"
 #include "support/console.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -15,21 +13,15 @@
 /* Real embeddings hardly compress, so features that inflate a hundredfold are a bomb, unless they
  * are small. Strings are padded and do compress well, but are not kept in that form. */
 static const uint64_t MAX_ARRAY_BYTES = (uint64_t)32 << 30, SMALL_ARRAY_BYTES = 256 << 20;
-enum { MAX_INFLATION = 100, CASE_SENSITIVE = 1, STORED = 0, READ_SIZE = 1 << 18 };
+enum { MAX_INFLATION = 100 };
 
-typedef struct npz_archive {
+typedef struct npz_reader {
     const char *path;
-    int file;
-    uint64_t size;
-    unzFile zip;
-
-    /* The open array. */
-    char *member; /* "path: name", for messages */
-    unz_file_info64 about;
+    zip_archive archive;
+    zip_member member; /* of the array at hand */
+    char *name;        /* "path: array", for messages */
     npy_source source;
-    uint64_t position;
-    uLong checksum; /* of what has been read */
-} npz_archive;
+} npz_reader;
 
 bool is_npz(const char *path) {
     if (has_suffix(path, ".npz") || has_suffix(path, ".npy"))
@@ -43,135 +35,93 @@ bool is_npz(const char *path) {
     return zip;
 }
 
-/* minizip copies uncompressed members byte by byte, which takes twice as long as reading them. */
-static ssize_t read_stored(npz_archive *archive, void *buffer, size_t size) {
-    const ssize_t got = pread(archive->file, buffer, size, (off_t)archive->position);
-    if (got > 0) {
-        archive->position += (uint64_t)got;
-        archive->checksum = crc32(archive->checksum, buffer, (uInt)got);
-    }
-    return got;
+static bool read_member(void *member, void *buffer, size_t size) {
+    return zip_read(member, buffer, size);
 }
 
-static bool read_member(void *user, void *buffer, size_t size) {
-    npz_archive *archive = user;
-    for (size_t done = 0; done < size;) {
-        char *next = (char *)buffer + done;
-        const size_t wanted = smaller(size - done, READ_SIZE);
-        const ssize_t got = archive->about.compression_method == STORED
-                                ? read_stored(archive, next, wanted)
-                                : unzReadCurrentFile(archive->zip, next, (unsigned)wanted);
-        if (got == UNZ_ERRNO)
-            return fail_errno("%s", archive->member);
-        if (got <= 0)
-            return fail("%s is damaged", archive->member);
-        done += (size_t)got;
-        if (interrupted())
-            return false;
-    }
+static bool find_array(npz_reader *reader, const char *array) {
+    char file_name[32];
+    snprintf(file_name, sizeof file_name, "%s.npy", array);
+    if (!zip_find(&reader->archive, file_name, &reader->member))
+        return false;
+    free(reader->name);
+    reader->name = text_new("%s: %s", reader->path, array);
+    reader->source = (npy_source){reader->name, reader->member.size, read_member, &reader->member};
     return true;
 }
 
-/* Makes the array `name` the current member, if there is one. */
-static bool find_member(npz_archive *archive, const char *name) {
-    free(archive->member);
-    archive->member = text_new("%s: %s", archive->path, name);
-    char *file = text_new("%s.npy", name);
-    const bool found = unzLocateFile(archive->zip, file, CASE_SENSITIVE) == UNZ_OK;
-    free(file);
-    return found;
+static bool begin_array(npz_reader *reader, bool may_compress_well) {
+    const zip_member *member = &reader->member;
+    if (member->size > MAX_ARRAY_BYTES)
+        return fail("%s is past the limit of %" PRIu64 " GiB", reader->name, MAX_ARRAY_BYTES >> 30);
+    if (!may_compress_well && member->size > SMALL_ARRAY_BYTES &&
+        member->size / MAX_INFLATION > member->stored_size)
+        return fail("%s inflates to %" PRIu64 " MiB, past the limit of %d times its stored size",
+                    reader->name, member->size >> 20, MAX_INFLATION);
+    return zip_begin(&reader->archive, &reader->member, reader->name);
 }
 
-static bool open_member(npz_archive *archive) {
-    unz_file_info64 *about = &archive->about;
-    if (unzGetCurrentFileInfo64(archive->zip, about, NULL, 0, NULL, 0, NULL, 0) != UNZ_OK)
-        return fail("%s is damaged", archive->member);
-    if (about->uncompressed_size > MAX_ARRAY_BYTES)
-        return fail("%s is past the limit of %" PRIu64 " GiB", archive->member,
-                    MAX_ARRAY_BYTES >> 30);
-    if (about->compressed_size > archive->size || unzOpenCurrentFile(archive->zip) != UNZ_OK)
-        return fail("%s is damaged", archive->member);
-    archive->source = (npy_source){archive->member, about->uncompressed_size, read_member, archive};
-    archive->position = unzGetCurrentFileZStreamPos64(archive->zip);
-    archive->checksum = 0;
-    return true;
-}
-
-static bool close_member(const npz_archive *archive) {
-    const bool stored = archive->about.compression_method == STORED;
-    return (unzCloseCurrentFile(archive->zip) == UNZ_OK &&
-            (!stored || archive->checksum == archive->about.crc)) ||
-           fail("%s is damaged: its checksum is wrong", archive->member);
-}
-
-static bool check_finite(const npz_archive *archive, const embeddings *table) {
+static bool check_finite(const char *name, const embeddings *table) {
     for (size_t row = 0; row < table->count; row++) {
         int finite = 1;
         for (size_t column = 0; column < table->width; column++)
             finite &= fabsf(table->features[row * table->width + column]) < INFINITY;
         if (!finite)
-            return fail("%s: row %zu holds NaN or infinity", archive->member, row);
+            return fail("%s: row %zu holds NaN or infinity", name, row);
     }
     return true;
 }
 
-static bool read_features(npz_archive *archive, embeddings *table) {
-    if (!find_member(archive, "features"))
+static bool read_features(npz_reader *reader, embeddings *table) {
+    if (!find_array(reader, "features"))
         return fail("%s has no array named \"features\": save embeddings with numpy.savez(file, "
                     "features=..., labels=...), or unpack an archive of images",
-                    archive->path);
-    if (!open_member(archive))
-        return false;
-    const uint64_t size = archive->source.size;
-    if (size > SMALL_ARRAY_BYTES && size / MAX_INFLATION > archive->about.compressed_size)
-        return fail("%s inflates to %" PRIu64 " MiB, past the limit of %d times its stored size",
-                    archive->member, size >> 20, MAX_INFLATION);
-    return npy_read_matrix(&archive->source, &table->features, &table->count, &table->width) &&
-           close_member(archive) && check_finite(archive, table);
+                    reader->path);
+    const bool read = begin_array(reader, false) &&
+                      npy_read_matrix(&reader->source, &table->features, &table->count, &table->width);
+    return zip_end(&reader->member, read) && check_finite(reader->name, table);
 }
 
-static bool read_strings(npz_archive *archive, const char *name, size_t count,
-                         npy_strings *strings) {
-    return !find_member(archive, name) ||
-           (open_member(archive) && npy_read_strings(&archive->source, count, strings) &&
-            close_member(archive));
+static bool read_strings(npz_reader *reader, const char *array, size_t count, npy_strings *strings) {
+    if (!find_array(reader, array))
+        return true;
+    const bool read = begin_array(reader, true) && npy_read_strings(&reader->source, count, strings);
+    return zip_end(&reader->member, read);
 }
 
-static bool read_identity(npz_archive *archive, embeddings *table) {
+static bool read_identity(npz_reader *reader, embeddings *table) {
     npy_strings identity = {0};
-    const bool read = read_strings(archive, "backbone", 1, &identity);
+    const bool read = read_strings(reader, "backbone", 1, &identity);
     if (read && identity.items && identity.items[0])
         table->identity = must(strdup(identity.items[0]));
     npy_strings_free(&identity);
     return read;
 }
 
-static bool read_archive(npz_archive *archive, embeddings *table) {
-    struct stat about;
-    if (fstat(archive->file, &about))
-        return fail_errno("%s", archive->path);
-    archive->size = (uint64_t)about.st_size;
-    archive->zip = S_ISREG(about.st_mode) ? unzOpen64(archive->path) : NULL;
-    if (!archive->zip)
-        return fail("%s is cut short, or is not an archive from numpy.savez(file, features=...)",
-                    archive->path);
-    const bool read = read_features(archive, table) &&
-                      read_strings(archive, "labels", table->count, &table->labels) &&
-                      read_strings(archive, "paths", table->count, &table->paths) &&
-                      read_strings(archive, "groups", table->count, &table->groups) &&
-                      read_identity(archive, table);
-    unzClose(archive->zip);
-    free(archive->member);
+static bool read_arrays(npz_reader *reader, embeddings *table) {
+    const bool read = read_features(reader, table) &&
+                      read_strings(reader, "labels", table->count, &table->labels) &&
+                      read_strings(reader, "paths", table->count, &table->paths) &&
+                      read_strings(reader, "groups", table->count, &table->groups) &&
+                      read_identity(reader, table);
+    zip_close(&reader->archive);
+    free(reader->name);
     return read;
 }
 
 bool npz_read(const char *path, embeddings *table) {
     *table = (embeddings){0};
-    npz_archive archive = {.path = path, .file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-    if (archive.file < 0)
+    if (!access(path, F_OK) && !is_file(path))
+        return fail("%s: not a regular file", path);
+    FILE *file = fopen(path, "rbe");
+    if (!file)
         return fail_errno("%s", path);
-    const bool read = read_archive(&archive, table);
-    close(archive.file);
+    npz_reader reader = {.path = path};
+    const bool read =
+        zip_open(file, &reader.archive)
+            ? read_arrays(&reader, table)
+            : fail("%s is cut short, or is not an archive from numpy.savez(file, features=...)", path);
+    fclose(file);
     return read;
 }
 

@@ -3,7 +3,7 @@
 
 #include "fuzz/fuzz.h"
 #include "numpy/npy.h"
-#include "support/console.h"
+#include "support/memory.h"
 
 typedef struct cursor {
     const uint8_t *next;
@@ -11,14 +11,6 @@ typedef struct cursor {
 } cursor;
 
 static volatile size_t touched;
-
-/* Formats the message, so that a sanitizer sees its arguments, and prints nothing. */
-void say(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    free(text_from_list(format, arguments));
-    va_end(arguments);
-}
 
 static bool read_next(void *user, void *buffer, size_t size) {
     cursor *input = user;

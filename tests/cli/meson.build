@@ -1,15 +1,16 @@
 # The command itself is tested by pytest.
-if get_option('cli')
+foreach format : get_option('cli') ? ['npy', 'zip'] : []
   test(
-    'fuzz-npy',
+    'fuzz-' + format,
     executable(
-      'fuzz_npy',
-      'fuzz_npy.c',
+      'fuzz_' + format,
+      'fuzz_@0@.c'.format(format),
+      'silence.c',
       '../fuzz/replay.c',
-      npy_sources,
       include_directories: ['..', cli_include],
+      link_with: cli_parsers,
       dependencies: internals_dep,
     ),
-    args: meson.current_source_dir() / 'corpus/npy',
+    args: meson.current_source_dir() / 'corpus' / format,
   )
-endif
+endforeach

@@ -100,7 +100,7 @@ def test_embed_goes_on_past_broken_images(fewshot, broken):
 @pytest.mark.parametrize(
     "line",
     [
-        "fit photos -o birds.fewshot",
+        "fit photos -o birds.fewshot --method ridge",
         "add birds.fewshot photos",
         "calibrate photos -o base.calibrator",
         "train photos -o net --objective classify --arch conv4 --set epochs=1 --set image_size=16",
@@ -179,6 +179,7 @@ def test_a_signal_ends_the_wait_for_a_lock(fewshot, snapshot):
         with fewshot.start("remove", "birds.fewshot", "wren") as process:
             assert b"waiting for another process" in process.stderr.readline()
             process.terminate()
+            assert process.communicate()[1] == b"fewshot: interrupted\n"
     assert process.returncode == -signal.SIGTERM and snapshot() == before
 
 

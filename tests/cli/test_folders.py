@@ -25,7 +25,7 @@ def test_litter_is_neither_class_nor_shot(fewshot):
 
 def test_an_empty_class_is_named(fewshot):
     Path("photos/heron").mkdir()
-    assert "photos/heron" in fewshot.refuses("fit", "photos", "-o", "model")
+    assert "heron" in fewshot.refuses("fit", "photos", "-o", "model")
 
 
 def test_loose_images_are_named(fewshot):

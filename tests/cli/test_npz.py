@@ -47,6 +47,14 @@ def test_every_type_and_layout_gives_the_same_answers(fewshot, fitted):
         assert answers(fewshot, "c.npz") == answers(fewshot, "fortran.npz") == expected, dtype
 
 
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_the_zip64_records_of_very_large_archives(fewshot, fitted, monkeypatch, save):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    save("wide.npz", labels=fitted[1], features=fitted[0])
+    assert b"PK\6\6" in Path("wide.npz").read_bytes()
+    assert answers(fewshot, "wide.npz") == answers(fewshot, "train.npz")
+
+
 def test_later_header_versions_and_any_file_name(fewshot, fitted):
     for version in [(2, 0), (3, 0)]:
         zip_of("unnamed", npy_bytes(fitted[0], version=version))
