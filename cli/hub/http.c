@@ -30,8 +30,8 @@ enum {
     X(easy_header)                                                                                 \
     X(easy_init)                                                                                   \
     X(easy_perform)                                                                                \
-    X(easy_setopt) X(easy_strerror) X(free) X(global_cleanup) X(url) X(url_cleanup) X(url_get)     \
-        X(url_set)
+    X(easy_setopt)                                                                                 \
+    X(easy_strerror) X(free) X(global_cleanup) X(url) X(url_cleanup) X(url_get) X(url_set)
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *(name);
@@ -226,8 +226,8 @@ static CURLcode follow(http_attempt *attempt, const char *path) {
         attempt->client->error[0] = '\0';
         code = hops > MAX_REDIRECTS ? CURLE_TOO_MANY_REDIRECTS : exchange(attempt, url);
         char *next = code ? NULL : next_url(attempt, url);
-free(url);
-url = next;
+        free(url);
+        url = next;
     }
     return code;
 }

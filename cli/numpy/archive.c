@@ -83,7 +83,8 @@ static void widen(zip_member *member, const uint8_t *extra, size_t left) {
 bool zip_find(const zip_archive *archive, const char *file_name, zip_member *member) {
     const uint8_t *entry = archive->directory;
     size_t left = archive->directory_size;
-    for (size_t size; left >= ENTRY_SIZE && is_record(entry, "PK\1\2"); entry += size, left -= size) {
+    for (size_t size; left >= ENTRY_SIZE && is_record(entry, "PK\1\2");
+         entry += size, left -= size) {
         const size_t name_size = (size_t)little_endian(entry + 28, 2);
         const size_t extra_size = (size_t)little_endian(entry + 30, 2);
         size = ENTRY_SIZE + name_size + extra_size + (size_t)little_endian(entry + 32, 2);
@@ -144,7 +145,8 @@ static bool take_inflated(zip_member *member, uint8_t *bytes, size_t size) {
         if (inflater->avail_in)
             continue;
         inflater->next_in = member->input;
-        inflater->avail_in = member->unread < ZIP_INPUT_SIZE ? (uInt)member->unread : ZIP_INPUT_SIZE;
+        inflater->avail_in =
+            member->unread < ZIP_INPUT_SIZE ? (uInt)member->unread : ZIP_INPUT_SIZE;
         if (!take_stored(member, member->input, inflater->avail_in))
             return false;
     }

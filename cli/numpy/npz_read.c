@@ -77,15 +77,18 @@ static bool read_features(npz_reader *reader, embeddings *table) {
         return fail("%s has no array named \"features\": save embeddings with numpy.savez(file, "
                     "features=..., labels=...), or unpack an archive of images",
                     reader->path);
-    const bool read = begin_array(reader, false) &&
-                      npy_read_matrix(&reader->source, &table->features, &table->count, &table->width);
+    const bool read =
+        begin_array(reader, false) &&
+        npy_read_matrix(&reader->source, &table->features, &table->count, &table->width);
     return zip_end(&reader->member, read) && check_finite(reader->name, table);
 }
 
-static bool read_strings(npz_reader *reader, const char *array, size_t count, npy_strings *strings) {
+static bool read_strings(npz_reader *reader, const char *array, size_t count,
+                         npy_strings *strings) {
     if (!find_array(reader, array))
         return true;
-    const bool read = begin_array(reader, true) && npy_read_strings(&reader->source, count, strings);
+    const bool read =
+        begin_array(reader, true) && npy_read_strings(&reader->source, count, strings);
     return zip_end(&reader->member, read);
 }
 
@@ -120,7 +123,8 @@ bool npz_read(const char *path, embeddings *table) {
     const bool read =
         zip_open(file, &reader.archive)
             ? read_arrays(&reader, table)
-            : fail("%s is cut short, or is not an archive from numpy.savez(file, features=...)", path);
+            : fail("%s is cut short, or is not an archive from numpy.savez(file, features=...)",
+                   path);
     fclose(file);
     return read;
 }

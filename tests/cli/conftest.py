@@ -56,6 +56,20 @@ def fewshot(command, workspace):
 
 
 @pytest.fixture
+def distinct(fewshot):
+    """Embeds photos/ as photos.npz and fits birds.fewshot, with each photo a group of its own.
+    The pictures of a class are so alike that they could otherwise pass for one burst."""
+
+    def distinct():
+        fewshot("embed", "photos", "-o", "photos.npz")
+        arrays = dict(np.load("photos.npz"))
+        np.savez("photos.npz", **{**arrays, "groups": arrays["paths"]})
+        fewshot("fit", "photos.npz", "-o", "birds.fewshot")
+
+    return distinct
+
+
+@pytest.fixture
 def blobs():
     """Makes embeddings in well separated clusters, and their integer labels."""
 

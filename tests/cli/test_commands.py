@@ -24,7 +24,8 @@ def test_fit_then_predict(fewshot):
     assert all(0.5 < float(row[2]) <= 1 for row in rows)
 
 
-def test_formats_agree(fewshot):
+def test_formats_agree(fewshot, distinct):
+    distinct()
     arguments = ("predict", "birds.fewshot", "new.jpg", "finch")
     records = fewshot(*arguments, "--json").records
     rows = csv.DictReader(io.StringIO(fewshot(*arguments, "--csv").out))
@@ -128,8 +129,9 @@ def test_unlabelled_images_or_embeddings(fewshot):
             assert fewshot("info", "model", "--json").records[0]["unlabelled"] == 9
 
 
-def test_evaluate_episodes(fewshot):
-    arguments = ("evaluate", "photos", "--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 7)
+def test_evaluate_episodes(fewshot, distinct):
+    distinct()
+    arguments = ("evaluate", "photos.npz", "--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 7)
     records = fewshot(*arguments, "--method", "prototype,ridge", "--json").records
     assert [record["method"] for record in records] == ["prototype", "ridge"]
     for record in records:
@@ -139,9 +141,10 @@ def test_evaluate_episodes(fewshot):
     assert "3-way 2-shot, 7 episodes" in text and "against prototype" in text
 
 
-def test_evaluate_by_cross_validation_and_on_a_test_set(fewshot):
+def test_evaluate_by_cross_validation_and_on_a_test_set(fewshot, distinct):
+    distinct()
     Path("finch").rename("test/finch")
-    assert fewshot("evaluate", "photos", "--json").records[0]["tested"] == 24
+    assert fewshot("evaluate", "photos.npz", "--json").records[0]["tested"] == 24
     lines = fewshot("evaluate", "birds.fewshot", "test").out.splitlines()
     assert ["wren", "4", "100.0%", "100.0%"] in [line.split() for line in lines]
     assert lines[-1].endswith(": finch")

@@ -183,13 +183,14 @@ def test_a_signal_ends_the_wait_for_a_lock(fewshot, snapshot):
     assert process.returncode == -signal.SIGTERM and snapshot() == before
 
 
-def test_a_progress_bar_on_a_terminal_and_ctrl_c(fewshot, snapshot, monkeypatch):
+def test_a_progress_bar_on_a_terminal_and_ctrl_c(fewshot, distinct, snapshot, monkeypatch):
+    distinct()
     monkeypatch.setenv("TERM", "xterm")
     before = snapshot()
     screen, terminal = pty.openpty()
     endless = ("--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 1_000_000)
     with fewshot.start(
-        "evaluate", "photos", *endless, "--method", "tim", stderr=terminal
+        "evaluate", "photos.npz", *endless, "--method", "tim", stderr=terminal
     ) as process:
         os.close(terminal)
         shown = b""

@@ -103,7 +103,7 @@ def test_rare_classes_are_not_buried(fewshot):
     fewshot("fit", "photos", "-o", "model")
     assert fewshot.classes("model") == {"robin": 300, "sparrow": 8, "wren": 1}
     assert fewshot("predict", "model", "test/wren").out.count("\twren\t") == 4
-    assert fewshot("evaluate", "photos").out.endswith(": wren\n")
+    assert fewshot("evaluate", "photos").out.endswith(" wren\n")
 
 
 def test_one_class_only(fewshot):

@@ -38,7 +38,8 @@ class Page(HTMLParser):
         return np.allclose(got, expected, atol=3)
 
 
-def test_predictions(fewshot):
+def test_predictions(fewshot, distinct):
+    distinct()
     Path("test/empty.jpg").touch()
     arguments = ("predict", "birds.fewshot", "test", "finch/1.jpg")
     assert (
@@ -82,12 +83,13 @@ def test_pictures_are_rationed_but_every_image_is_listed(fewshot):
     assert set(re.findall(r"image-\d+\.jpg", page.text)) == set(paths)
 
 
-def test_evaluation_finds_the_mislabelled_image(fewshot):
+def test_evaluation_finds_the_mislabelled_image(fewshot, distinct):
     shutil.move("test/wren/1.jpg", "photos/robin/stray.jpg")
+    distinct()
     episodes = ("--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 5)
     for arguments in [
-        ("photos", "--method", "prototype,ridge"),
-        ("photos", *episodes),
+        ("photos.npz", "--method", "prototype,ridge"),
+        ("photos.npz", *episodes),
         ("birds.fewshot", "photos"),
     ]:
         fewshot("evaluate", *arguments, "--report", "r.html")
