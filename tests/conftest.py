@@ -90,7 +90,7 @@ def draw_photos(folder, colour, count, random):
     folder.mkdir(parents=True, exist_ok=True)
     first = len(list(folder.iterdir())) + 1
     for number in range(first, first + count):
-        blotches = random.normal(colour, 20, (4, 4, 3)).clip(0, 255).astype(np.uint8)
+        blotches = random.normal(colour, 40, (4, 4, 3)).clip(0, 255).astype(np.uint8)
         Image.fromarray(blotches).resize((64, 64)).save(folder / f"{number}.jpg", quality=95)
 
 
