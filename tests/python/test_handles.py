@@ -11,7 +11,7 @@ import fewshot
 pytestmark = pytest.mark.filterwarnings("ignore::fewshot.FewShotWarning")
 
 OPTIONS = fewshot.options()
-TINY_RUN = {"epochs": 1, "image_size": 16}
+TINY_RUN = {"steps": 2, "batch_size": 8, "image_size": 16, "channels": 16, "blocks": 1}
 
 
 def copied(handle):
@@ -99,7 +99,7 @@ def test_every_method(method, backbone, calibrator):
 @pytest.mark.parametrize("objective", OPTIONS["objective"]["choices"])
 def test_every_objective(objective, workspace):
     start = fewshot.Backbone.new("vit" if objective == "mae" else "conv4", **TINY_RUN)
-    finetuner = fewshot.Finetuner(objective=objective, ways=3, shots=2, queries=2, **TINY_RUN)
+    finetuner = fewshot.Finetuner(objective=objective, train_ways=3, train_shots=2, train_queries=2, **TINY_RUN)
     trained = finetuner.train(start, "base", folder="run")
     rows = trained.embed("test")
     assert not np.allclose(rows, start.embed("test"))
