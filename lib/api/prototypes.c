@@ -56,36 +56,28 @@ void fewshot_prototypes_free(fewshot_prototypes *prototypes) {
 
 /* ---- Editing ---- */
 
-/* Replaces the examples by a copy in which those from `first` to `end` that are of `class_index`
- * have `new_label`, or are gone if that is NULL, and to which `added` are appended. */
-typedef struct edit {
-    size_t first, end, class_index;
-    const char *new_label;
-    fs_new_examples added;
-} edit;
+/* An edit works on the examples themselves, or on a copy if a clone shares them. The copy takes
+ * their place only in end_edit(), because the edit's arguments may point into them. */
+static fewshot_status begin_edit(fewshot_prototypes *prototypes, size_t spare, fs_store **edited) {
+    *edited = prototypes->examples;
+    return fs_is_sole_owner(&(*edited)->shared)
+               ? FEWSHOT_OK
+               : fs_store_copy(prototypes->examples, spare, edited);
+}
 
-static fewshot_status rewrite(fewshot_prototypes *prototypes, edit change) {
-    fs_store *old = prototypes->examples, *copy;
-    const char **labels = fs_store_row_labels(old);
-    if (!labels)
-        return FEWSHOT_ERROR_MEMORY;
-    for (size_t i = change.first; i < change.end; i++)
-        if (old->classes[i] == change.class_index)
-            labels[i] = change.new_label;
-    fewshot_status status = fs_store_relabel(old, labels, change.added.count, &copy);
-    free(labels);
+static fewshot_status end_edit(fewshot_prototypes *prototypes, fs_store *edited,
+                               fewshot_status status) {
+    if (edited != prototypes->examples)
+        fs_store_release(status ? edited : prototypes->examples);
     if (!status)
-        status = fs_store_append(copy, change.added);
-    if (!status)
-        prototypes->examples = copy;
-    fs_store_release(status ? copy : old);
+        prototypes->examples = edited;
     return status;
 }
 
 static fewshot_status append(fewshot_prototypes *prototypes, fs_new_examples rows) {
-    if (fs_is_sole_owner(&prototypes->examples->shared))
-        return fs_store_append(prototypes->examples, rows);
-    return rewrite(prototypes, (edit){.added = rows});
+    fs_store *edited;
+    FS_TRY(begin_edit(prototypes, rows.count, &edited));
+    return end_edit(prototypes, edited, fs_store_append(edited, rows));
 }
 
 static void keep_if_unsaved(fewshot_prototypes *prototypes, const fewshot_backbone *backbone) {
@@ -165,39 +157,34 @@ fewshot_status fewshot_prototypes_merge(fewshot_prototypes *prototypes,
     FS_REQUIRE(other);
     FS_TRY(fs_origin_match(&prototypes->examples->origin, other->examples->origin,
                            "the other prototype set"));
-    const char **labels = fs_store_row_labels(other->examples);
-    if (!labels)
-        return FEWSHOT_ERROR_MEMORY;
-    const fewshot_status status = append(prototypes, fs_store_as_rows(other->examples, labels));
-    if (!status)
-        keep_if_unsaved(prototypes, other->unsaved);
-    free(labels);
-    return status;
+    fs_store *edited;
+    FS_TRY(begin_edit(prototypes, other->examples->count, &edited));
+    FS_TRY(end_edit(prototypes, edited, fs_store_merge(edited, other->examples)));
+    keep_if_unsaved(prototypes, other->unsaved);
+    return FEWSHOT_OK;
 }
 
-static fewshot_status relabel_class(fewshot_prototypes *prototypes, const char *label,
-                                    const char *new_label) {
-    const size_t class_index = fs_store_class(prototypes->examples, label);
-    if (class_index == FEWSHOT_NONE)
+static fewshot_status find_class(const fs_store *examples, const char *label, size_t *class_index) {
+    *class_index = fs_store_class(examples, label);
+    if (*class_index == FEWSHOT_NONE)
         return fs_fail(FEWSHOT_ERROR_NOT_FOUND, "there is no class \"%s\"", label);
-    return rewrite(prototypes, (edit){.end = prototypes->examples->count,
-                                      .class_index = class_index,
-                                      .new_label = new_label});
+    return FEWSHOT_OK;
+}
+
+static fewshot_status remove_from_class(fewshot_prototypes *prototypes, size_t class_index,
+                                        size_t first, size_t end) {
+    fs_store *edited;
+    FS_TRY(begin_edit(prototypes, 0, &edited));
+    fs_store_remove(edited, class_index, first, end);
+    return end_edit(prototypes, edited, FEWSHOT_OK);
 }
 
 fewshot_status fewshot_prototypes_remove_class(fewshot_prototypes *prototypes, const char *label) {
     FS_REQUIRE(prototypes);
     FS_REQUIRE(label);
-    return relabel_class(prototypes, label, NULL);
-}
-
-fewshot_status fewshot_prototypes_rename(fewshot_prototypes *prototypes, const char *label,
-                                         const char *new_label) {
-    FS_REQUIRE(prototypes);
-    FS_REQUIRE(label);
-    FS_REQUIRE(new_label);
-    FS_TRY(fs_check_labels(&new_label, 1));
-    return relabel_class(prototypes, label, new_label);
+    size_t class_index;
+    FS_TRY(find_class(prototypes->examples, label, &class_index));
+    return remove_from_class(prototypes, class_index, 0, prototypes->examples->count);
 }
 
 fewshot_status fewshot_prototypes_remove_example(fewshot_prototypes *prototypes, uint64_t id) {
@@ -205,9 +192,21 @@ fewshot_status fewshot_prototypes_remove_example(fewshot_prototypes *prototypes,
     const fs_store *examples = prototypes->examples;
     for (size_t i = 0; i < examples->count; i++)
         if (examples->ids[i] == id)
-            return rewrite(prototypes,
-                           (edit){.first = i, .end = i + 1, .class_index = examples->classes[i]});
+            return remove_from_class(prototypes, examples->classes[i], i, i + 1);
     return fs_fail(FEWSHOT_ERROR_NOT_FOUND, "there is no example with the id %" PRIu64, id);
+}
+
+fewshot_status fewshot_prototypes_rename(fewshot_prototypes *prototypes, const char *label,
+                                         const char *new_label) {
+    FS_REQUIRE(prototypes);
+    FS_REQUIRE(label);
+    FS_REQUIRE(new_label);
+    size_t class_index;
+    FS_TRY(find_class(prototypes->examples, label, &class_index));
+    FS_TRY(fs_check_labels(&new_label, 1));
+    fs_store *edited;
+    FS_TRY(begin_edit(prototypes, 0, &edited));
+    return end_edit(prototypes, edited, fs_store_rename(edited, label, new_label));
 }
 
 /* ---- Reading ---- */

@@ -111,7 +111,6 @@ static fewshot_status stage_label(staged *stage, const fs_store *examples, const
     if (fs_store_class(examples, label) != FEWSHOT_NONE ||
         locate(stage->labels, stage->label_count, label, &at))
         return FEWSHOT_OK;
-    FS_TRY(fs_check_class_count(examples->class_count + stage->label_count + 1));
     FS_TRY(fs_reserve(&stage->labels, &stage->label_capacity, stage->label_count + 1,
                       sizeof *stage->labels));
     char *copy = fs_strdup(label);
@@ -120,6 +119,28 @@ static fewshot_status stage_label(staged *stage, const fs_store *examples, const
     memmove(stage->labels + at + 1, stage->labels + at, (stage->label_count++ - at) * sizeof copy);
     stage->labels[at] = copy;
     return FEWSHOT_OK;
+}
+
+static fewshot_status stage_renumbering(staged *stage, fs_store *examples) {
+    if (!stage->label_count)
+        return FEWSHOT_OK;
+    stage->renumbered = fs_alloc(examples->class_count, sizeof *stage->renumbered);
+    if (!stage->renumbered)
+        return FEWSHOT_ERROR_MEMORY;
+    return fs_reserve(&examples->labels, &examples->class_capacity,
+                      examples->class_count + stage->label_count, sizeof *examples->labels);
+}
+
+/* Frees what a failure left, or the empty shell of what was committed. */
+static void unstage(staged *stage, fewshot_status status) {
+    if (status) {
+        free_strings(stage->sources, stage->count);
+        free_strings(stage->groups, stage->count);
+        free_strings(stage->labels, stage->label_count);
+    }
+    free(stage->sources);
+    free(stage->labels);
+    free(stage->renumbered);
 }
 
 static bool stage_text(const char *const *texts, size_t row, char **copy) {
@@ -141,19 +162,14 @@ static fewshot_status stage_rows(staged *stage, fs_store *examples, fs_new_examp
             continue;
         if (strcmp(label, previous) != 0)
             FS_TRY(stage_label(stage, examples, label));
+        FS_TRY(fs_check_class_count(examples->class_count + stage->label_count));
         previous = label;
         const size_t at = stage->count++;
         if (!stage_text(rows.sources, row, &stage->sources[at]) ||
             !stage_text(rows.groups, row, &stage->groups[at]))
             return FEWSHOT_ERROR_MEMORY;
     }
-    if (!stage->label_count)
-        return FEWSHOT_OK;
-    stage->renumbered = fs_alloc(examples->class_count, sizeof *stage->renumbered);
-    if (!stage->renumbered)
-        return FEWSHOT_ERROR_MEMORY;
-    return fs_reserve(&examples->labels, &examples->class_capacity,
-                      examples->class_count + stage->label_count, sizeof *examples->labels);
+    return stage_renumbering(stage, examples);
 }
 
 /* Merges the new labels in from the back. Classes before the first of them keep their numbers. */
@@ -203,51 +219,92 @@ fewshot_status fs_store_append(fs_store *examples, fs_new_examples rows) {
     const size_t needed = examples->count + stage.count;
     if (!status && needed > examples->capacity)
         status = move_to_capacity(examples, fs_max(needed, examples->count * 3 / 2));
-    if (status) {
-        free_strings(stage.sources, stage.count);
-        free_strings(stage.groups, stage.count);
-        free_strings(stage.labels, stage.label_count);
-    } else {
+    if (!status) {
         commit_labels(examples, &stage);
         commit_rows(examples, &stage, rows);
     }
     if (old != examples->embeddings)
         free(old);
-    free(stage.sources);
-    free(stage.labels);
-    free(stage.renumbered);
+    unstage(&stage, status);
     return status;
 }
 
-/* ---- Copying ---- */
-
-const char **fs_store_row_labels(const fs_store *examples) {
-    const char **labels = fs_alloc(examples->count, sizeof *labels);
-    for (size_t i = 0; labels && i < examples->count; i++)
-        labels[i] = examples->labels[examples->classes[i]];
-    return labels;
+fewshot_status fs_store_merge(fs_store *examples, const fs_store *other) {
+    const char **labels = fs_alloc(other->count, sizeof *labels);
+    if (!labels)
+        return FEWSHOT_ERROR_MEMORY;
+    for (size_t i = 0; i < other->count; i++)
+        labels[i] = other->labels[other->classes[i]];
+    const fewshot_status status =
+        fs_store_append(examples, (fs_new_examples){other->count, other->embeddings, labels,
+                                                    (const char *const *)other->sources,
+                                                    (const char *const *)other->groups});
+    free(labels);
+    return status;
 }
 
-fs_new_examples fs_store_as_rows(const fs_store *examples, const char *const *labels) {
-    return (fs_new_examples){examples->count, examples->embeddings, labels,
-                             (const char *const *)examples->sources,
-                             (const char *const *)examples->groups};
-}
-
-fewshot_status fs_store_relabel(const fs_store *examples, const char *const *labels, size_t spare,
-                                fs_store **copy) {
+fewshot_status fs_store_copy(const fs_store *examples, size_t spare, fs_store **copy) {
     FS_TRY(fs_store_new(&examples->origin, examples->count + spare, copy));
-    const fewshot_status status = fs_store_append(*copy, fs_store_as_rows(examples, labels));
+    const fewshot_status status = fs_store_merge(*copy, examples);
     if (status) {
         fs_store_release(*copy);
         *copy = NULL;
         return status;
     }
-    for (size_t i = 0, kept = 0; i < examples->count; i++)
-        if (labels[i])
-            (*copy)->ids[kept++] = examples->ids[i];
+    memcpy((*copy)->ids, examples->ids, examples->count * sizeof *examples->ids);
     (*copy)->next_id = examples->next_id;
     return FEWSHOT_OK;
+}
+
+/* ---- Removing and renaming ---- */
+
+static void drop_class_if_empty(fs_store *examples, size_t class_index) {
+    for (size_t i = 0; i < examples->count; i++)
+        if (examples->classes[i] == class_index)
+            return;
+    for (size_t i = 0; i < examples->count; i++)
+        examples->classes[i] -= examples->classes[i] > class_index;
+    char **label = examples->labels + class_index;
+    free(*label);
+    memmove(label, label + 1, (--examples->class_count - class_index) * sizeof *label);
+}
+
+void fs_store_remove(fs_store *examples, size_t class_index, size_t first, size_t end) {
+    const size_t width = examples->origin.width;
+    size_t kept = first;
+    for (size_t i = first; i < examples->count; i++) {
+        if (i < end && examples->classes[i] == class_index) {
+            free(examples->sources[i]);
+            free(examples->groups[i]);
+            continue;
+        }
+        memmove(examples->embeddings + kept * width, examples->embeddings + i * width,
+                width * sizeof(float));
+        examples->classes[kept] = examples->classes[i];
+        examples->ids[kept] = examples->ids[i];
+        examples->sources[kept] = examples->sources[i];
+        examples->groups[kept++] = examples->groups[i];
+    }
+    examples->count = kept;
+    drop_class_if_empty(examples, class_index);
+}
+
+fewshot_status fs_store_rename(fs_store *examples, const char *label, const char *new_label) {
+    staged stage = {0};
+    fewshot_status status = stage_label(&stage, examples, new_label);
+    if (!status)
+        status = stage_renumbering(&stage, examples);
+    if (!status) {
+        commit_labels(examples, &stage);
+        const size_t from = fs_store_class(examples, label);
+        const size_t to = fs_store_class(examples, new_label);
+        for (size_t i = 0; i < examples->count; i++)
+            if (examples->classes[i] == from)
+                examples->classes[i] = (uint32_t)to;
+        drop_class_if_empty(examples, from);
+    }
+    unstage(&stage, status);
+    return status;
 }
 
 /* ---- Views ---- */

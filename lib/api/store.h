@@ -1,4 +1,4 @@
-/* The contents of a prototype set. Clones share them, so only a sole owner may append. */
+/* The contents of a prototype set. Clones share them, so only a sole owner may change them. */
 #pragma once
 
 #include "api/origin.h"
@@ -35,16 +35,17 @@ void fs_store_release(fs_store *examples);
 /* Appends all rows under new ids, or none. They may point into `examples`. */
 fewshot_status fs_store_append(fs_store *examples, fs_new_examples rows);
 
-/* A new array with the label of each example, or NULL. */
-const char **fs_store_row_labels(const fs_store *examples);
+/* The same for every example of `other`, which may be `examples`. */
+fewshot_status fs_store_merge(fs_store *examples, const fs_store *other);
 
-/* All the examples as rows, under the given labels. */
-fs_new_examples fs_store_as_rows(const fs_store *examples, const char *const *labels);
+/* Copies the examples with their ids, and leaves room for `spare` more. */
+fewshot_status fs_store_copy(const fs_store *examples, size_t spare, fs_store **copy);
 
-/* Copies the examples with their ids, giving each its entry of `labels` or, for NULL, leaving it
- * out. The copy has room for `spare` more. */
-fewshot_status fs_store_relabel(const fs_store *examples, const char *const *labels, size_t spare,
-                                fs_store **copy);
+/* Removes those of the examples in [first, end) that are of a class. */
+void fs_store_remove(fs_store *examples, size_t class_index, size_t first, size_t end);
+
+/* The class `label` must exist. */
+fewshot_status fs_store_rename(fs_store *examples, const char *label, const char *new_label);
 
 /* The index of a class, or FEWSHOT_NONE. */
 size_t fs_store_class(const fs_store *examples, const char *label);

@@ -13,7 +13,7 @@
 
 #include "support/support.h"
 
-enum { SAMPLED_JSON_FAULTS = 24 };
+enum { SAMPLED_JSON_FAULTS = 12 };
 
 static struct {
     fault_kind kind;

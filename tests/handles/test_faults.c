@@ -101,6 +101,14 @@ static fewshot_status rename_class(void) {
     return fewshot_prototypes_rename(given.set, "red", "amber");
 }
 
+static fewshot_status edit_shared_set(void) {
+    fewshot_prototypes *clone;
+    FS_TRY(fewshot_prototypes_clone(given.set, &clone));
+    const fewshot_status status = fewshot_prototypes_remove_example(given.set, 4);
+    fewshot_prototypes_free(clone);
+    return status;
+}
+
 static fewshot_status classify(void) {
     float scores[3];
     return keep(fewshot_prototypes_classify(given.set, *some->rows, 1, WIDTH, NULL, scores, 3),
@@ -227,6 +235,7 @@ static const struct job {
     JOB(add_photos, SET | BACKBONE, ""),
     JOB(merge_sets, SET, ""),
     JOB(rename_class, SET, ""),
+    JOB(edit_shared_set, SET, ""),
     JOB(classify, SET, ""),
     JOB(save_set, SET | OLD_FILE, ""),
     JOB(load_set, 0, ""),
