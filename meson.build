@@ -6,7 +6,8 @@ project(
   meson_version: '>=1.0.0',
   default_options: [
     'c_std=c11',
-    'buildtype=release',
+    'debug=false',
+    'optimization=2',
     'warning_level=2',
     'default_library=both',
   ],
@@ -18,6 +19,7 @@ add_project_arguments(
   '-DFEWSHOT_VERSION="@0@"'.format(meson.project_version()),
   '-fno-math-errno',
   '-ffp-contract=off',
+  '-ftree-vectorize',
   '-Wformat=2',
   '-Wno-format-nonliteral',
   '-Wmissing-prototypes',

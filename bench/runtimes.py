@@ -5,6 +5,7 @@ Converted and quantised models are kept in a cache folder, since making them tak
 
 from __future__ import annotations
 
+import argparse
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import FIVE_SETS
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -27,6 +29,11 @@ MODELS = {
 
 Floats = NDArray[np.float32]
 Embedder = Callable[[Floats], Floats]
+
+
+def add_peer_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, help="a folder that holds the five sets")
+    parser.add_argument("--cache", type=Path, default=Path("build/peers"))
 
 
 def load_pixels(path: Path, draft: bool = False) -> NDArray[np.uint8]:
@@ -74,13 +81,14 @@ def torch_network(name: str) -> Any:
 
 
 class Peers:
-    """One checkpoint in ONNX Runtime and OpenVINO; `calibration` images set the int8 ranges."""
+    """One checkpoint in ONNX Runtime and OpenVINO. Images of the five sets set the int8 ranges."""
 
-    def __init__(self, name: str, cache: Path, calibration: Sequence[Path]) -> None:
+    def __init__(self, name: str, cache: Path, data: Path) -> None:
         self.name = name
         self.folder = cache / name.replace("/", "--")
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.calibration = calibration
+        sets = [sorted((data / name).glob("*/*")) for name in FIVE_SETS]
+        self.calibration = [path for paths in sets for path in paths[:: len(paths) // 8]]
         self.is_transformer = not name.startswith("timm/")
 
     def _samples(self) -> Iterator[Floats]:

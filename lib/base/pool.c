@@ -52,13 +52,15 @@ static void relax(void) {
 static void wait_while(seat *at, int state) {
     const double deadline = fs_now() + SPIN_SECONDS;
     for (unsigned spins = 1; atomic_load(&at->state) == state; spins++) {
-        if (spins % 64 || fs_now() < deadline) {
+        if (spins % 128) {
             relax();
-            continue;
+        } else if (fs_now() < deadline) {
+            sched_yield(); /* the thread that is awaited may be queued on this very processor */
+        } else {
+            atomic_fetch_add(&at->sleepers, 1);
+            syscall(SYS_futex, &at->state, FUTEX_WAIT_PRIVATE, state, NULL);
+            atomic_fetch_sub(&at->sleepers, 1);
         }
-        atomic_fetch_add(&at->sleepers, 1);
-        syscall(SYS_futex, &at->state, FUTEX_WAIT_PRIVATE, state, NULL);
-        atomic_fetch_sub(&at->sleepers, 1);
     }
 }
 

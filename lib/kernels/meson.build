@@ -32,8 +32,6 @@ foreach name, build : builds
     c_args: build[1] + ['-DKERNELS_BUILD=' + name],
     include_directories: internal_include,
     gnu_symbol_visibility: 'hidden',
-    # Kernels are unrolled by hand; -O3 would only multiply their size.
-    override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
     pic: true,
   )
 endforeach

@@ -3,12 +3,6 @@
 #include "kernels/activate.h"
 #include "kernels/convert.h"
 
-/* `count` becomes a constant only after inlining, which is too late for Clang to unroll by. */
-#define FOR_EACH(i, count, most)                                                                   \
-    UNROLL                                                                                         \
-    for (int i = 0; (i) < (most); (i)++)                                                           \
-        if ((i) < (count))
-
 enum {
     PANEL_ROW_SIZE = TILE_VECTORS * sizeof(vf),
     FETCHES_PER_WORD = PANEL_ROW_SIZE > 128 ? 2 : 1
@@ -28,11 +22,11 @@ INLINE vf broadcast_word(const char *word) {
     return (vf)vi_set(bits);
 }
 
-INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sums, int rows,
-                       int vectors) {
+INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sums, size_t rows,
+                       size_t vectors) {
     const char *a[TILE_ROWS];
     FOR_EACH (r, rows, TILE_ROWS) {
-        const size_t row = at->row + (size_t)r;
+        const size_t row = at->row + r;
         a[r] = p->a.data + (p->a.offsets ? p->a.offsets[row] : row * p->a.stride);
         FOR_EACH (v, vectors, TILE_VECTORS)
             sums[r][v] = (vsum){0};
@@ -45,7 +39,7 @@ INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sum
     for (;;) {
         vf b[TILE_VECTORS];
         FOR_EACH (v, vectors, TILE_VECTORS)
-            b[v] = vf_load(panel + (size_t)v * LANES);
+            b[v] = vf_load(panel + v * LANES);
         FOR_EACH (r, rows, TILE_ROWS) {
             const vf word = broadcast_word(a[r] + byte);
             FOR_EACH (v, vectors, TILE_VECTORS)
@@ -54,7 +48,7 @@ INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sum
         UNROLL
         for (int i = 0; i < FETCHES_PER_WORD; i++, upcoming += upcoming_step)
             __builtin_prefetch((const void *)upcoming, 0, 2); // NOLINT(performance-no-int-to-ptr)
-        panel += (size_t)vectors * LANES;
+        panel += vectors * LANES;
         byte += sizeof *panel;
         if (__builtin_expect(byte == run_end, 0)) {
             if (!--runs)
@@ -67,25 +61,25 @@ INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sum
 }
 
 /* Turns the sums into real numbers and applies the epilogue, up to a ReLU. */
-INLINE void finish(const fs_panel_product *p, size_t row, tile_sums sums, int rows, int vectors,
-                   size_t columns, bool residual) {
+INLINE void finish(const fs_panel_product *p, size_t row, tile_sums sums, size_t rows,
+                   size_t vectors, size_t columns, bool residual) {
     const fs_output out = fs_output_from(p->out, row, 0);
     const vf lowest = vf_set(out.activation == FS_RELU ? 0 : -INFINITY);
     const float *steps = p->steps, *column_sums = p->sums;
     const size_t quantum_stride = p->a.quantum_stride;
     const fs_quantum *quanta = IS_INTEGER ? p->a.quanta + row * quantum_stride : NULL;
     FOR_EACH (v, vectors, TILE_VECTORS) {
-        const size_t column = (size_t)v * LANES, left = v + 1 < vectors ? LANES : columns - column;
+        const size_t column = v * LANES, left = v + 1 < vectors ? LANES : columns - column;
         const vf bias = out.bias ? vf_load_some(out.bias + column, left) : vf_set(0);
         const vf step = IS_INTEGER ? vf_load(steps + column) : bias;
         const vf column_sum = IS_I8 ? vf_load(column_sums + column) : bias;
         FOR_EACH (r, rows, TILE_ROWS) {
-            const size_t at = (size_t)r * out.stride + column;
+            const size_t at = r * out.stride + column;
             vf y = __builtin_convertvector(sums[r][v], vf);
             if (IS_INTEGER)
-                y *= quanta[(size_t)r * quantum_stride].step;
+                y *= quanta[r * quantum_stride].step;
             if (IS_I8)
-                y = vf_fma(vf_set(quanta[(size_t)r * quantum_stride].offset), column_sum, y);
+                y = vf_fma(vf_set(quanta[r * quantum_stride].offset), column_sum, y);
             y = IS_INTEGER ? vf_fma(y, step, bias) : y + bias;
             if (residual)
                 y += vf_load_some(out.residual + at, left);
@@ -94,8 +88,13 @@ INLINE void finish(const fs_panel_product *p, size_t row, tile_sums sums, int ro
     }
 }
 
-INLINE void tile(const fs_panel_product *p, tile_cursor *at, int rows, int vectors) {
-    if (rows > TILE_ROWS || vectors > TILE_VECTORS)
+/* Only a product's last panel can be narrow, so few heights are worth their code there. */
+INLINE bool is_compiled(size_t rows, bool wide) {
+    return rows == TILE_ROWS || rows <= (wide ? TILE_ROWS : 2);
+}
+
+INLINE void tile(const fs_panel_product *p, tile_cursor *at, size_t rows, size_t vectors) {
+    if (vectors > TILE_VECTORS || !is_compiled(rows, vectors == TILE_VECTORS))
         return;
     tile_sums sums;
     accumulate(p, at, sums, rows, vectors);
@@ -103,7 +102,7 @@ INLINE void tile(const fs_panel_product *p, tile_cursor *at, int rows, int vecto
 }
 
 /* Sizes must be constants for a tile to live in registers, so each size is compiled apart. */
-INLINE void tile_of_width(const fs_panel_product *p, tile_cursor *at, size_t rows, int vectors) {
+INLINE void tile_of_width(const fs_panel_product *p, tile_cursor *at, size_t rows, size_t vectors) {
     _Static_assert(TILE_ROWS <= 6 && TILE_VECTORS <= 4, "a tile size has no case");
     switch (rows) {
     case 1:
@@ -185,8 +184,13 @@ static void multiply(const fs_panel_product *p) {
     /* The fetches are spread over the whole panel, and skip no cache line. */
     const size_t step = (PANEL_ROW_SIZE / FETCHES_PER_WORD + tiles - 1) / tiles;
     tile_cursor at = {0, (uintptr_t)p->upcoming, step < 64 ? step : 64};
-    for (size_t index = 0; index < tiles; index++) {
-        const size_t rows = short_rows + (index < tall_tiles);
+    const bool wide = p->columns > (size_t)(TILE_VECTORS - 1) * LANES;
+    for (size_t index = 0; at.row < p->a.count; index++) {
+        const size_t left = p->a.count - at.row;
+        const size_t rows = wide                ? short_rows + (index < tall_tiles)
+                            : left >= TILE_ROWS ? TILE_ROWS
+                            : left >= 2         ? 2
+                                                : 1;
         fetch_output(p, at.row, rows);
         any_tile(p, &at, rows);
         if (p->out.activation > FS_RELU)

@@ -25,6 +25,13 @@
 #define UNROLL _Pragma("GCC unroll 36")
 #endif
 
+/* An unrolled loop whose `count` becomes a constant only after inlining, which is too late for
+ * Clang unless it also knows the `most`. */
+#define FOR_EACH(i, count, most)                                                                   \
+    UNROLL                                                                                         \
+    for (size_t i = 0; (i) < (most); (i)++)                                                        \
+        if ((i) < (count))
+
 /* This build's name for a table: KERNELS(fs_row_kernels) is fs_row_kernels_avx2, for example. */
 #define KERNELS(type) KERNELS_JOIN(type, KERNELS_BUILD)
 #define KERNELS_JOIN(type, build) KERNELS_PASTE(type, build)

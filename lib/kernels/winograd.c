@@ -2,10 +2,11 @@
 
 #include "kernels/activate.h"
 
-enum { IN = FS_WINOGRAD_IN, OUT = FS_WINOGRAD_OUT };
+enum { LARGE = 6, SMALL = 4 }; /* points along a side */
 
-/* The polynomials are evaluated at 0, A, -A, B, -B and infinity. This reciprocal pair amplifies
- * rounding errors much less than the customary 1 and 2, and costs no more. */
+/* The large transform evaluates polynomials at 0, A, -A, B, -B and infinity. This reciprocal pair
+ * amplifies rounding errors much less than the customary 1 and 2, and costs no more. The small one
+ * takes 0, 1, -1 and infinity. */
 #define A (2.0f / 3)
 #define B 1.5f
 
@@ -13,29 +14,43 @@ enum { IN = FS_WINOGRAD_IN, OUT = FS_WINOGRAD_OUT };
 #define AT_A (1 / (2 * A * A * (A * A - B * B)))
 #define AT_B (1 / (2 * B * B * (B * B - A * A)))
 
+/* ---- Along one line ---- */
+
 INLINE vf plus(vf sum, float factor, vf v) {
     return vf_fma(vf_set(factor), v, sum);
 }
 
-INLINE void filter_line(vf g0, vf g1, vf g2, vf u[IN]) {
-
-    const vf even_a = plus(g0 * AT_A, AT_A * A * A, g2), even_b = plus(g0 * AT_B, AT_B * B * B, g2);
-    u[0] = g0;
-    u[1] = plus(even_a, AT_A * A, g1);
-    u[2] = plus(even_a, -AT_A * A, g1);
-    u[3] = plus(even_b, AT_B * B, g1);
-    u[4] = plus(even_b, -AT_B * B, g1);
-    u[5] = g2;
+INLINE void filter_line(const vf *g, vf *u, size_t side) {
+    u[0] = g[0];
+    u[side - 1] = g[2];
+    if (side == SMALL) {
+        u[1] = plus((g[0] + g[2]) * 0.5f, 0.5f, g[1]);
+        u[2] = u[1] - g[1];
+        return;
+    }
+    const vf even_a = plus(g[0] * AT_A, AT_A * A * A, g[2]),
+             even_b = plus(g[0] * AT_B, AT_B * B * B, g[2]);
+    u[1] = plus(even_a, AT_A * A, g[1]);
+    u[2] = plus(even_a, -AT_A * A, g[1]);
+    u[3] = plus(even_b, AT_B * B, g[1]);
+    u[4] = plus(even_b, -AT_B * B, g[1]);
 }
 
-INLINE void filter_line_backward(const vf u[IN], vf g[3]) {
+INLINE void filter_line_backward(const vf *u, vf *g) {
     const vf even_a = (u[1] + u[2]) * AT_A, even_b = (u[3] + u[4]) * AT_B;
     g[0] = u[0] + even_a + even_b;
     g[1] = plus((u[1] - u[2]) * (AT_A * A), AT_B * B, u[3] - u[4]);
     g[2] = plus(plus(u[5], A * A, even_a), B * B, even_b);
 }
 
-INLINE void input_line(const vf d[IN], vf v[IN]) {
+INLINE void input_line(const vf *d, vf *v, size_t side) {
+    if (side == SMALL) {
+        v[0] = d[0] - d[2];
+        v[1] = d[1] + d[2];
+        v[2] = d[2] - d[1];
+        v[3] = d[3] - d[1];
+        return;
+    }
     const vf even_a = plus(d[4], -B * B, d[2]), odd_a = plus(d[3], -B * B, d[1]);
     const vf even_b = plus(d[4], -A * A, d[2]), odd_b = plus(d[3], -A * A, d[1]);
     v[0] = plus(d[0] + d[4], -(A * A + B * B), d[2]);
@@ -46,15 +61,21 @@ INLINE void input_line(const vf d[IN], vf v[IN]) {
     v[5] = plus(d[1] + d[5], -(A * A + B * B), d[3]);
 }
 
-INLINE void output_line(const vf m[IN], vf y[OUT]) {
-    const vf even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
+INLINE void output_line(const vf *m, vf *y, size_t side) {
+    const vf even_a = m[1] + m[2], odd_a = m[1] - m[2];
+    if (side == SMALL) {
+        y[0] = m[0] + even_a;
+        y[1] = odd_a + m[3];
+        return;
+    }
+    const vf even_b = m[3] + m[4], odd_b = m[3] - m[4];
     y[0] = m[0] + even_a + even_b;
     y[1] = plus(odd_a * A, B, odd_b);
     y[2] = plus(even_a * (A * A), B * B, even_b);
     y[3] = plus(plus(m[5], A * A * A, odd_a), B * B * B, odd_b);
 }
 
-INLINE void output_line_backward(const vf y[OUT], vf m[IN]) {
+INLINE void output_line_backward(const vf *y, vf *m) {
     const vf even_a = plus(y[0], A * A, y[2]), odd_a = plus(y[1], A * A, y[3]);
     const vf even_b = plus(y[0], B * B, y[2]), odd_b = plus(y[1], B * B, y[3]);
     m[0] = y[0];
@@ -65,124 +86,109 @@ INLINE void output_line_backward(const vf y[OUT], vf m[IN]) {
     m[5] = y[3];
 }
 
-INLINE void line_to_points(const vf d[IN], size_t side, vf points[IN]) {
-    if (side == IN)
-        input_line(d, points);
+/* ---- Along both sides of a square ---- */
+
+typedef enum transform { FILTER, FILTER_BACKWARD, INPUT, OUTPUT, OUTPUT_BACKWARD } transform;
+
+INLINE size_t length_before(transform kind, size_t side) {
+    return kind == FILTER ? 3 : kind == OUTPUT_BACKWARD ? side - 2 : side;
+}
+
+INLINE size_t length_after(transform kind, size_t side) {
+    return kind == FILTER_BACKWARD ? 3 : kind == OUTPUT ? side - 2 : side;
+}
+
+INLINE void transform_line(transform kind, size_t side, const vf *from, vf *to) {
+    if (kind == FILTER)
+        filter_line(from, to, side);
+    else if (kind == FILTER_BACKWARD)
+        filter_line_backward(from, to);
+    else if (kind == INPUT)
+        input_line(from, to, side);
+    else if (kind == OUTPUT)
+        output_line(from, to, side);
     else
-        output_line_backward(d, points);
+        output_line_backward(from, to);
 }
 
-INLINE void store_line(float *to, size_t stride, const vf line[IN]) {
-    UNROLL
-    for (size_t j = 0; j < IN; j++)
-        vf_store(to + j * stride, line[j]);
-}
+/* A square's vectors, row by row: at `offset` in each of `pixels`, or `stride` apart from `first`.
+ */
+typedef struct source {
+    const float *const *pixels;
+    size_t offset;
+    const float *first;
+    size_t stride;
+} source;
 
-static void filter(const float *taps, size_t count, float *points) {
-    const size_t width = FS_WINOGRAD_CHANNELS;
-    for (; count--; taps += 9 * width, points += FS_WINOGRAD_POINTS * width)
-        for (size_t c = 0; c < width; c += LANES) {
-            vf columns[3][IN], line[IN];
-            UNROLL
-            for (size_t j = 0; j < 3; j++) {
-                const float *g = taps + j * width + c;
-                filter_line(vf_load(g), vf_load(g + 3 * width), vf_load(g + 6 * width), columns[j]);
-            }
-            UNROLL
-            for (size_t i = 0; i < IN; i++) {
-                filter_line(columns[0][i], columns[1][i], columns[2][i], line);
-                store_line(points + i * IN * width + c, width, line);
-            }
-        }
-}
-
-/* A square of IN pixels is an input; one of OUT pixels, an output's gradient. */
-INLINE void to_points(const float *const *pixels, size_t side, size_t channels, float *points) {
-    for (size_t c = 0; c < channels; c += LANES) {
-        vf columns[IN][IN], d[IN] = {0}, line[IN];
-        UNROLL
-        for (size_t j = 0; j < IN; j++) {
-            UNROLL
-            for (size_t i = 0; i < IN; i++)
-                d[i] = i < side && j < side ? vf_load(pixels[i * side + j] + c) : vf_set(0);
-            line_to_points(d, side, columns[j]);
-        }
-        UNROLL
-        for (size_t i = 0; i < IN; i++) {
-            UNROLL
-            for (size_t j = 0; j < IN; j++)
-                d[j] = columns[j][i];
-            line_to_points(d, side, line);
-            store_line(points + i * IN * channels + c, channels, line);
-        }
+INLINE void transform_columns(transform kind, size_t side, source from, vf columns[LARGE][LARGE]) {
+    const size_t length = length_before(kind, side);
+    const bool indirect = kind == INPUT || kind == OUTPUT_BACKWARD;
+    FOR_EACH (j, length, LARGE) {
+        vf column[LARGE];
+        FOR_EACH (i, length, LARGE)
+            column[i] = vf_load(indirect ? from.pixels[i * length + j] + from.offset
+                                         : from.first + (i * length + j) * from.stride);
+        transform_line(kind, side, column, columns[j]);
     }
 }
 
-static void input(const float *const pixels[FS_WINOGRAD_POINTS], size_t channels, float *points) {
-    to_points(pixels, IN, channels, points);
+INLINE void transform_row(transform kind, size_t side, vf columns[LARGE][LARGE], size_t i,
+                          vf *result) {
+    vf row[LARGE];
+    FOR_EACH (j, length_before(kind, side), LARGE)
+        row[j] = columns[j][i];
+    transform_line(kind, side, row, result);
 }
 
-static void output_backward(const float *const pixels[OUT * OUT], size_t channels, float *points) {
-    to_points(pixels, OUT, channels, points);
+INLINE void transform_square(transform kind, size_t side, source from, float *to, size_t stride) {
+    const size_t length = length_after(kind, side);
+    vf columns[LARGE][LARGE], row[LARGE];
+    transform_columns(kind, side, from, columns);
+    FOR_EACH (i, length, LARGE) {
+        transform_row(kind, side, columns, i, row);
+        FOR_EACH (j, length, LARGE)
+            vf_store(to + (i * length + j) * stride, row[j]);
+    }
+}
+
+/* ---- Over all channels ---- */
+
+INLINE void filter(size_t side, const float *taps, size_t count, float *points) {
+    const size_t width = FS_WINOGRAD_CHANNELS;
+    for (; count--; taps += 9 * width, points += side * side * width)
+        for (size_t c = 0; c < width; c += LANES)
+            transform_square(FILTER, side, (source){.first = taps + c, .stride = width}, points + c,
+                             width);
 }
 
 static void filter_backward(const float *points, size_t stride, size_t channels, float *taps) {
-    for (size_t c = 0; c < channels; c += LANES) {
-        vf columns[IN][3], u[IN], line[3];
-        UNROLL
-        for (size_t j = 0; j < IN; j++) {
-            UNROLL
-            for (size_t i = 0; i < IN; i++)
-                u[i] = vf_load(points + (i * IN + j) * stride + c);
-            filter_line_backward(u, columns[j]);
-        }
-        UNROLL
-        for (size_t i = 0; i < 3; i++) {
-            UNROLL
-            for (size_t j = 0; j < IN; j++)
-                u[j] = columns[j][i];
-            filter_line_backward(u, line);
-            UNROLL
-            for (size_t j = 0; j < 3; j++)
-                vf_store(taps + (3 * i + j) * channels + c, line[j]);
-        }
-    }
+    for (size_t c = 0; c < channels; c += LANES)
+        transform_square(FILTER_BACKWARD, LARGE, (source){.first = points + c, .stride = stride},
+                         taps + c, channels);
 }
 
-static void output(const float *points, fs_winograd_block block, fs_output out) {
+INLINE void from_pixels(transform kind, size_t side, const float *const *pixels, size_t channels,
+                        float *points) {
+    for (size_t c = 0; c < channels; c += LANES)
+        transform_square(kind, side, (source){.pixels = pixels, .offset = c}, points + c, channels);
+}
+
+INLINE void output(size_t side, const float *points, fs_winograd_block block, fs_output out) {
     const float slope = out.activation == FS_RELU ? 0 : out.activation ? LEAKY_SLOPE : 1;
+    const size_t length = side - 2, next_block = length * out.stride;
     for (size_t c = 0; c < block.channels; c += LANES) {
-        /* The next block is nearly always the one to the right. */
-        for (size_t i = 0; i < block.height && i < OUT; i++) {
-            UNROLL
-            for (size_t j = OUT; j < (size_t)2 * OUT; j++) {
-                const size_t at = i * block.line_stride + j * out.stride + c;
-                __builtin_prefetch(out.data + at, 1);
-                if (out.residual)
-                    __builtin_prefetch(out.residual + at);
-            }
-        }
         const vf bias = out.bias ? vf_load(out.bias + c) : vf_set(0);
-        vf columns[IN][OUT], m[IN], line[OUT];
-        UNROLL
-        for (size_t j = 0; j < IN; j++) {
-            UNROLL
-            for (size_t i = 0; i < IN; i++)
-                m[i] = vf_load(points + (i * IN + j) * block.channels + c);
-            output_line(m, columns[j]);
-        }
-        UNROLL
-        for (size_t i = 0; i < OUT; i++) {
-            UNROLL
-            for (size_t j = 0; j < IN; j++)
-                m[j] = columns[j][i];
-            output_line(m, line);
-            UNROLL
-            for (size_t j = 0; j < OUT; j++) {
+        vf columns[LARGE][LARGE], row[LARGE];
+        transform_columns(OUTPUT, side, (source){.first = points + c, .stride = block.channels},
+                          columns);
+        FOR_EACH (i, length, LARGE) {
+            transform_row(OUTPUT, side, columns, i, row);
+            FOR_EACH (j, length, LARGE) {
                 if (i >= block.height || j >= block.width)
                     continue;
                 const size_t at = i * block.line_stride + j * out.stride + c;
-                vf y = line[j] + bias;
+                vf y = row[j] + bias;
+                __builtin_prefetch(out.data + at + next_block, 1);
                 if (out.residual)
                     y += vf_load(out.residual + at);
                 vf_store(out.data + at, vf_max(y * slope, y));
@@ -191,5 +197,37 @@ static void output(const float *points, fs_winograd_block block, fs_output out) 
     }
 }
 
-const fs_winograd_kernels KERNELS(fs_winograd_kernels) = {filter, input, output, output_backward,
-                                                          filter_backward};
+static void large_filter(const float *taps, size_t count, float *points) {
+    filter(LARGE, taps, count, points);
+}
+
+static void small_filter(const float *taps, size_t count, float *points) {
+    filter(SMALL, taps, count, points);
+}
+
+static void large_input(const float *const *pixels, size_t channels, float *points) {
+    from_pixels(INPUT, LARGE, pixels, channels, points);
+}
+
+static void small_input(const float *const *pixels, size_t channels, float *points) {
+    from_pixels(INPUT, SMALL, pixels, channels, points);
+}
+
+static void large_output(const float *points, fs_winograd_block block, fs_output out) {
+    output(LARGE, points, block, out);
+}
+
+static void small_output(const float *points, fs_winograd_block block, fs_output out) {
+    output(SMALL, points, block, out);
+}
+
+static void output_backward(const float *const *pixels, size_t channels, float *points) {
+    from_pixels(OUTPUT_BACKWARD, LARGE, pixels, channels, points);
+}
+
+const fs_winograd_kernels KERNELS(fs_winograd_kernels) = {
+    .large = {4, LARGE, 36, large_filter, large_input, large_output},
+    .small = {2, SMALL, 16, small_filter, small_input, small_output},
+    .output_backward = output_backward,
+    .filter_backward = filter_backward,
+};

@@ -93,7 +93,8 @@ static void winograd_network(network *net) {
     const fs_value x = conv(net, FS_INPUT, 80, 1, 1, 0);
     fs_value y = fs_graph_activate(g, batch_norm(net, conv(net, x, 64, 3, 1, 1)), FS_LEAKY_RELU);
     y = fs_graph_activate(g, fs_graph_add(g, conv(net, y, 80, 3, 1, 1), x), FS_RELU);
-    fs_graph_max_pool(g, y, (fs_window){2, 2, 0});
+    y = fs_graph_max_pool(g, y, (fs_window){2, 2, 0});
+    conv(net, conv(net, y, 128, 1, 1, 0), 96, 3, 1, 1); /* few tiles, so small ones in int8 */
 }
 
 static void vision_transformer(network *net) {

@@ -11,9 +11,9 @@ static size_t strip_size(const fs_convolution *c) {
 }
 
 void fs_convolution_plan(fs_convolution *c) {
-    c->algorithm = c->window.size == 1   ? &fs_pointwise
-                   : fs_winograd_pays(c) ? &fs_winograd
-                                         : &fs_direct;
+    c->algorithm = c->window.size == 1     ? &fs_pointwise
+                   : fs_winograd_choose(c) ? &fs_winograd
+                                           : &fs_direct;
     c->algorithm->plan(c);
     c->pack_scratch_size += strip_size(c);
     c->scratch_size += sizeof(ready_band);

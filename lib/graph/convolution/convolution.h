@@ -6,6 +6,7 @@
 #pragma once
 
 #include "graph/step.h"
+#include "kernels/winograd.h"
 
 typedef struct fs_convolution {
     /* The problem. */
@@ -18,6 +19,7 @@ typedef struct fs_convolution {
 
     /* How it is solved. */
     const struct fs_algorithm *algorithm;
+    const fs_winograd_transforms *transforms;
     size_t units, bands; /* a unit is a row, a line or a tile of the output */
     size_t filter_size, pack_scratch_size, scratch_size;
 } fs_convolution;
@@ -66,7 +68,8 @@ typedef struct fs_algorithm {
 
 extern const fs_algorithm fs_pointwise, fs_direct, fs_winograd;
 
-bool fs_winograd_pays(const fs_convolution *convolution);
+/* If Winograd's algorithm is cheaper than the direct one, sets the transforms and number format. */
+bool fs_winograd_choose(fs_convolution *convolution);
 
 /* The gradient by the weights of a convolution that was planned with fs_winograd, and the work and
  * scratch that it takes. */

@@ -2,16 +2,13 @@
 #pragma once
 
 #include "graph/convolution/convolution.h"
-#include "kernels/winograd.h"
-
-enum { IN = FS_WINOGRAD_IN, OUT = FS_WINOGRAD_OUT, POINTS = FS_WINOGRAD_POINTS };
 
 static inline size_t tiles_across(const fs_convolution *c) {
-    return fs_divide_up(c->out.width, OUT);
+    return fs_divide_up(c->out.width, c->transforms->outputs);
 }
 
 static inline size_t tiles_per_image(const fs_convolution *c) {
-    return tiles_across(c) * fs_divide_up(c->out.height, OUT);
+    return tiles_across(c) * fs_divide_up(c->out.height, c->transforms->outputs);
 }
 
 /* A tile's first output pixel. */
@@ -21,8 +18,8 @@ typedef struct corner {
 
 static inline corner corner_of(const fs_convolution *c, size_t tile) {
     const size_t within = tile % tiles_per_image(c);
-    return (corner){tile / tiles_per_image(c), within / tiles_across(c) * OUT,
-                    within % tiles_across(c) * OUT};
+    return (corner){tile / tiles_per_image(c), within / tiles_across(c) * c->transforms->outputs,
+                    within % tiles_across(c) * c->transforms->outputs};
 }
 
 /* Points at a square of pixels that starts `margin` before a corner, or at zeros outside the image.

@@ -1,30 +1,41 @@
-/* 3 x 3 convolutions by Winograd's F(4x4, 3x3): 36 small products, one for each point of the
- * transform, whose rows are tiles of the image.
+/* 3 x 3 convolutions by Winograd's algorithm: a small product for each point of the transform,
+ * whose rows are tiles of the image.
  *
- * The transforms amplify rounding beyond what bf16 or int8 can bear, so both become int16, which is
- * still twice as fast as int8 without them. */
+ * The large transform amplifies rounding beyond what bf16 or int8 can bear, so with it both become
+ * int16. The small one is mild enough for int8, and its filter is a quarter of that size. */
 #include <string.h>
 
 #include "graph/convolution/tiles.h"
 
 _Static_assert((int)FS_STRIP == FS_WINOGRAD_CHANNELS, "a strip is transformed in one call");
 
-static fs_gemm choose_gemm(fs_gemm gemm) {
-    return gemm.tile->format == FS_FORMAT_F32 ? gemm : fs_gemm_at(gemm, FS_FORMAT_I16);
+/* In multiplications of one word, with constants measured on whole networks. A filter has to come
+ * from memory, however few tiles it serves. */
+static size_t cost(const fs_convolution *c) {
+    enum { POINT_COST = 12, WORD_FROM_MEMORY_COST = 28 };
+    const size_t in = c->in.channels, out = c->out.channels, words = in * out / c->gemm.tile->group;
+    if (!c->transforms)
+        return c->batch * fs_shape_rows(c->out) * 9 * words;
+    const size_t tiles = c->batch * tiles_per_image(c);
+    return c->transforms->points *
+           (fs_max(tiles, WORD_FROM_MEMORY_COST) * words + tiles * POINT_COST * (in + out));
 }
 
-/* Costs are in multiplications of one word, as measured on whole networks. */
-bool fs_winograd_pays(const fs_convolution *c) {
-    enum { TRANSFORM_COST = 10, WORD_FROM_MEMORY_COST = 24 };
-    const size_t in = c->in.channels, out = c->out.channels;
+bool fs_winograd_choose(fs_convolution *c) {
     if (c->window.size != 3 || c->window.stride != 1 || c->activation > FS_LEAKY_RELU ||
-        in % FS_WINOGRAD_CHANNELS || out % FS_WINOGRAD_CHANNELS)
+        c->in.channels % FS_WINOGRAD_CHANNELS || c->out.channels % FS_WINOGRAD_CHANNELS)
         return false;
-    const size_t tiles = c->batch * tiles_per_image(c);
-    const size_t words = in * out / choose_gemm(c->gemm).tile->group;
-    const size_t cost = POINTS * (fs_max(tiles, WORD_FROM_MEMORY_COST) * words +
-                                  tiles * TRANSFORM_COST * (in + out));
-    return cost < c->batch * fs_shape_rows(c->out) * 9 * (in * out / c->gemm.tile->group);
+    const fs_winograd_kernels *kernels = FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa);
+    const fs_number_format format = c->gemm.tile->format;
+    fs_convolution large = *c, small = *c;
+    large.transforms = &kernels->large;
+    large.gemm = fs_gemm_at(c->gemm, format == FS_FORMAT_F32 ? format : FS_FORMAT_I16);
+    small.transforms = &kernels->small;
+    if (cost(&large) < cost(c))
+        *c = large;
+    if (format == FS_FORMAT_I8 && cost(&small) < cost(c))
+        *c = small;
+    return c->transforms;
 }
 
 /* The filter is stored in the order in which it is read: panel by panel, point by point. */
@@ -40,47 +51,48 @@ static fs_packed packed_point(const fs_convolution *c, void *filter, size_t colu
     const size_t width = panel_width(c), panel = column / width;
 
     return fs_packed_at(c->gemm, c->in.channels, fs_min(width, c->out.channels - panel * width),
-                        (char *)filter + (panel * POINTS + point) * point_size(c));
+                        (char *)filter + (panel * c->transforms->points + point) * point_size(c));
 }
 
 typedef struct scratch {
     float *zeros;      /* a pixel of padding */
-    fs_staging points; /* (tiles x 36) x input channels */
-    float *products;   /* tiles x 36 x the panel's columns */
+    fs_staging points; /* (tiles x points) x input channels */
+    float *products;   /* tiles x points x the panel's columns */
 } scratch;
 
 static scratch carve(const fs_convolution *c, size_t tiles, fs_layout *layout) {
     scratch s;
     s.zeros = fs_carve(layout, c->in.channels, sizeof(float));
-    s.points = fs_staging_carve(c->gemm, tiles * POINTS, c->in.channels, POINTS, layout);
-    s.products = fs_carve(layout, tiles * POINTS * panel_width(c), sizeof(float));
+    s.points = fs_staging_carve(c->gemm, tiles * c->transforms->points, c->in.channels,
+                                c->transforms->points, layout);
+    s.products = fs_carve(layout, tiles * c->transforms->points * panel_width(c), sizeof(float));
     return s;
 }
 
 static void plan(fs_convolution *c) {
-    c->gemm = choose_gemm(c->gemm);
 
-    c->filter_size = fs_divide_up(c->out.channels, panel_width(c)) * POINTS * point_size(c);
+    c->filter_size =
+        fs_divide_up(c->out.channels, panel_width(c)) * c->transforms->points * point_size(c);
     /* A filter that fits the cache wants small bands beside it; any other, few passes. */
     const size_t band_tiles = c->filter_size < 700 << 10 ? 3 : 5;
     fs_convolution_divide(c, c->batch * tiles_per_image(c), band_tiles * c->gemm.tile->rows);
     fs_layout layout = {0};
     carve(c, fs_largest_band(c), &layout);
     c->scratch_size = layout.size;
-    c->pack_scratch_size = c->in.channels * (9 + POINTS) * FS_STRIP * sizeof(float);
+    c->pack_scratch_size = c->in.channels * (9 + c->transforms->points) * FS_STRIP * sizeof(float);
 }
 
 static void pack(const fs_convolution *c, fs_matrix strip, size_t column, void *filter,
                  void *room) {
     float *taps = room, *points = taps + strip.rows * FS_STRIP;
     FS_KERNELS_AT(fs_row_kernels, c->gemm.isa)->copy_matrix(strip, taps, FS_STRIP);
-    FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)->filter(taps, c->in.channels, points);
+    c->transforms->filter(taps, c->in.channels, points);
     const size_t width = fs_min(FS_STRIP, panel_width(c));
-    for (size_t point = 0; point < POINTS; point++)
+    for (size_t point = 0; point < c->transforms->points; point++)
         for (size_t done = 0; done < FS_STRIP; done += width) {
             const fs_packed packed = packed_point(c, filter, column + done, point);
             const fs_matrix b = {points + point * FS_STRIP + done, c->in.channels, width,
-                                 (size_t)POINTS * FS_STRIP, false};
+                                 c->transforms->points * FS_STRIP, false};
             fs_gemm_pack(&packed, b, (column + done) % panel_width(c));
         }
 }
@@ -91,12 +103,12 @@ static fs_rows ready(const fs_convolution_call *call, const fs_band *band) {
     const fs_shape in = c->in;
     memset(s.zeros, 0, in.channels * sizeof(float));
     for (size_t tile = 0; tile < band->count; tile++) {
-        const float *pixels[POINTS];
-        find_pixels(call->x, in, corner_of(c, band->first + tile), c->window.padding, IN, s.zeros,
-                    pixels);
-        FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)
-            ->input(pixels, in.channels, fs_staging_room(&s.points, tile * POINTS));
-        fs_staging_commit(&s.points, tile * POINTS, POINTS);
+        const float *pixels[FS_WINOGRAD_MOST_POINTS];
+        find_pixels(call->x, in, corner_of(c, band->first + tile), c->window.padding,
+                    c->transforms->inputs, s.zeros, pixels);
+        c->transforms->input(pixels, in.channels,
+                             fs_staging_room(&s.points, tile * c->transforms->points));
+        fs_staging_commit(&s.points, tile * c->transforms->points, c->transforms->points);
     }
     return s.points.rows;
 }
@@ -106,16 +118,16 @@ static void multiply(const fs_convolution_call *call, const fs_band *band, size_
     const fs_convolution *c = call->convolution;
     const scratch s = carve(c, band->count, &(fs_layout){.base = band->scratch});
     const fs_packed packed = packed_point(c, call->filter, column, 0);
-    fs_gemm_multiply_interleaved(band->rows, &packed, POINTS, point_size(c), s.products);
+    fs_gemm_multiply_interleaved(band->rows, &packed, c->transforms->points, point_size(c),
+                                 s.products);
     const fs_shape out = c->out;
     for (size_t tile = 0; tile < band->count; tile++) {
         const corner at = corner_of(c, band->first + tile);
         const fs_winograd_block block = {out.height - at.y, out.width - at.x, columns,
                                          out.width * call->out.stride};
         const size_t row = (at.image * out.height + at.y) * out.width + at.x;
-        FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa)
-            ->output(s.products + tile * POINTS * columns, block,
-                     fs_output_from(call->out, row, column));
+        c->transforms->output(s.products + tile * c->transforms->points * columns, block,
+                              fs_output_from(call->out, row, column));
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include "graph/convolution/tiles.h"
 
+enum { POINTS = FS_WINOGRAD_MOST_POINTS }; /* training never takes the small transform */
 enum { SMALL_FILTER = 128 * 128, PART_CHUNK = 64, SHARED_CHUNK = 192, MOST_PARTS = 16 };
 
 typedef struct job {
@@ -76,9 +77,9 @@ static void transform_tile(void *context, size_t tile, size_t worker) {
     const fs_winograd_kernels *kernels = FS_KERNELS_AT(fs_winograd_kernels, c->gemm.isa);
     const corner at = corner_of(c, j->first + tile);
     const float *pixels[POINTS];
-    find_pixels(j->frame->x, c->in, at, c->window.padding, IN, j->zeros, pixels);
-    kernels->input(pixels, c->in.channels, j->x_points + tile * POINTS * c->in.channels);
-    find_pixels(j->frame->dy, c->out, at, 0, OUT, j->zeros, pixels);
+    find_pixels(j->frame->x, c->in, at, c->window.padding, c->transforms->inputs, j->zeros, pixels);
+    c->transforms->input(pixels, c->in.channels, j->x_points + tile * POINTS * c->in.channels);
+    find_pixels(j->frame->dy, c->out, at, 0, c->transforms->outputs, j->zeros, pixels);
     kernels->output_backward(pixels, c->out.channels,
                              j->dy_points + tile * POINTS * c->out.channels);
 }

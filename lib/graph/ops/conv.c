@@ -59,7 +59,8 @@ static void prepare(fs_step *step) {
     step->constants_size = layout.size;
     step->load_scratch_size = c.pack_scratch_size;
     step->scratch_size = c.scratch_size;
-    step->wants_probe = c.gemm.tile->format == FS_FORMAT_I8 && step->after.op == FS_OP_BATCH_NORM;
+    step->wants_probe =
+        c.gemm.tile->format == FS_FORMAT_I8 && !c.transforms && step->after.op == FS_OP_BATCH_NORM;
     step->work_size = step->wants_probe ? fs_filter_depth(&c) * sizeof(float) : 0;
     if (step->passes_gradient)
         fs_conv_prepare_input_gradient(step);
