@@ -6,7 +6,7 @@
 #include "support/memory.h"
 #include "support/text.h"
 
-enum { MAX_CARDS = 120, OPEN_CARDS = 12, MAX_TILES = 1000, MAX_LINES = 50000 };
+enum { MAX_CARDS = 120, OPEN_CARDS = 10, MAX_TILES = 1000, MAX_LINES = 50000 };
 
 static const double DOUBTFUL_BELOW = 0.6;
 

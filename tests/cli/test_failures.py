@@ -200,5 +200,5 @@ def test_a_progress_bar_on_a_terminal_and_ctrl_c(fewshot, distinct, snapshot, mo
         while not shown.endswith(b"\n"):
             shown += os.read(screen, 1000)
     os.close(screen)
-    assert b"/1000000" in shown and shown.endswith(b"\r\x1b[Kfewshot: interrupted\r\n")
+    assert b"evaluating [" in shown and shown.endswith(b"\r\x1b[Kfewshot: interrupted\r\n")
     assert process.returncode == -signal.SIGINT and snapshot() == before
