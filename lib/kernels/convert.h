@@ -139,11 +139,7 @@ static void convert_rows(fs_matrix a, void *words, size_t stride, fs_quantum *qu
 
 static __attribute__((noinline)) void load_transposed(fs_matrix b, size_t first, vf rows[LANES]) {
     vf block[LANES];
-    UNROLL
-    for (size_t j = 0; j < LANES; j++)
-        block[j] =
-            j < b.columns ? vf_load_some(b.data + j * b.stride + first, b.rows - first) : vf_set(0);
-    vf_transpose(block);
+    vf_load_columns(b.data + first, b.columns, b.rows - first, b.stride, block);
     memcpy(rows, block, sizeof block);
 }
 

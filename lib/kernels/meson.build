@@ -25,11 +25,14 @@ elif host_machine.cpu_family() == 'aarch64'
   }
 endif
 
+# GCC would otherwise copy an unrolled kernel once for each way through its edge cases.
+compact = cc.get_supported_arguments('-fno-thread-jumps')
+
 foreach name, build : builds
   kernel_builds += static_library(
     'kernels-' + name,
     build[0],
-    c_args: build[1] + ['-DKERNELS_BUILD=' + name],
+    c_args: build[1] + compact + ['-DKERNELS_BUILD=' + name],
     include_directories: internal_include,
     gnu_symbol_visibility: 'hidden',
     pic: true,

@@ -255,12 +255,7 @@ static void copy_matrix(fs_matrix m, float *out, size_t stride) {
     for (size_t j = 0; m.transposed && j < m.columns; j += LANES)
         for (size_t i = 0; i < m.rows; i += LANES) {
             vf block[LANES];
-            UNROLL
-            for (size_t k = 0; k < LANES; k++)
-                block[k] = j + k < m.columns
-                               ? vf_load_some(m.data + (j + k) * m.stride + i, m.rows - i)
-                               : vf_set(0);
-            vf_transpose(block);
+            vf_load_columns(m.data + j * m.stride + i, m.columns - j, m.rows - i, m.stride, block);
             UNROLL
             for (size_t k = 0; k < LANES; k++)
                 if (i + k < m.rows)

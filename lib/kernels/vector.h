@@ -93,6 +93,15 @@ INLINE void vf_transpose(vf v[LANES]) {
     }
 }
 
+/* The columns of the first LANES x LANES values of a matrix, with zeros beyond its edges. */
+INLINE void vf_load_columns(const float *from, size_t rows, size_t columns, size_t stride,
+                            vf v[LANES]) {
+    UNROLL
+    for (size_t i = 0; i < LANES; i++)
+        v[i] = i < rows ? vf_load_some(from + i * stride, columns) : vf_set(0);
+    vf_transpose(v);
+}
+
 /* Lane i of the result is the sum, or the maximum, of the lanes of v[i]. Overwrites `v`. */
 INLINE vf vf_fold(vf v[LANES], bool maximum) {
     UNROLL
