@@ -11,6 +11,7 @@ import argparse
 import itertools
 import multiprocessing
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -58,11 +59,13 @@ def link_photos(source: Path, work: Path) -> None:
         for photo in photos[:5]:
             (folder / photo.name).symlink_to(photo)
     (work / "one").symlink_to(classes[0][-1])
-    photos = itertools.cycle(itertools.chain(*classes))
+    # Hard links, because a folder's symbolic links to one file are read once.
+    originals = enumerate(itertools.chain(*classes))
+    photos = itertools.cycle([shutil.copy(photo, work / f"{n}.jpg") for n, photo in originals])
     for number in range(10_000):
         folder = work / f"many/{number // 1000}"
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{number}.jpg").symlink_to(next(photos))
+        (folder / f"{number}.jpg").hardlink_to(next(photos))
 
 
 def measure(arguments: str, work: Path) -> tuple[str, str]:

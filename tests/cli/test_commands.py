@@ -131,7 +131,18 @@ def test_unlabelled_images_or_embeddings(fewshot):
 
 def test_evaluate_episodes(fewshot, distinct):
     distinct()
-    arguments = ("evaluate", "photos.npz", "--ways", 3, "--shots", 2, "--queries", 3, "--episodes", 7)
+    arguments = (
+        "evaluate",
+        "photos.npz",
+        "--ways",
+        3,
+        "--shots",
+        2,
+        "--queries",
+        3,
+        "--episodes",
+        7,
+    )
     records = fewshot(*arguments, "--method", "prototype,ridge", "--json").records
     assert [record["method"] for record in records] == ["prototype", "ridge"]
     for record in records:

@@ -154,7 +154,7 @@ def test_replacing_keeps_links_and_permissions(fewshot):
     assert Path("link.npz").is_symlink() and about.st_size and stat.S_IMODE(about.st_mode) == 0o600
 
 
-@pytest.mark.parametrize("line", ["predict birds.fewshot test", "evaluate photos", "--help"])
+@pytest.mark.parametrize("line", ["predict birds.fewshot test", "info birds.fewshot", "--help"])
 def test_write_errors_on_standard_output(fewshot, line):
     with open("/dev/full", "w") as full:
         assert "standard output: No space" in fewshot.refuses(*line.split(), stdout=full)
