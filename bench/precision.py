@@ -43,10 +43,15 @@ def rates(support: Floats, queries: Floats, labels: list[str], shots: int, draws
     return 100 * np.mean(results, axis=0)
 
 
-def compare(sets: list[list[Path]], exact: Embed, others: dict[str, Embed], draws: int) -> Iterator[list[str]]:
+def compare(
+    sets: list[list[Path]], exact: Embed, others: dict[str, Embed], draws: int
+) -> Iterator[list[str]]:
     references = [exact(images) for images in sets]
     labels = [[path.parent.name for path in images] for images in sets]
-    baselines = [{k: rates(r, r, y, k, draws) for k in (1, 5)} for r, y in zip(references, labels, strict=True)]
+    baselines = [
+        {k: rates(r, r, y, k, draws) for k in (1, 5)}
+        for r, y in zip(references, labels, strict=True)
+    ]
     for name, embed in others.items():
         cosines, same, crossed = [], [], []
         for images, reference, y, baseline in zip(sets, references, labels, baselines, strict=True):

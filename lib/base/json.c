@@ -5,18 +5,53 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+/* When Jansson cannot grow its buffer for a token it drops characters in silence, and reads past
+ * the buffer if one was a closing quote. So the text is parsed as ["xx...x", text]: the buffer does
+ * all its growing in that first string, where a failure is seen in time. */
+typedef struct padded_text {
+    struct piece {
+        const char *text; /* NULL stands for the padding */
+        size_t left;
+    } pieces[5];
+    size_t next;
+} padded_text;
+
+static size_t feed(void *buffer, size_t room, void *context) {
+    padded_text *input = context;
+    while (input->next < FS_COUNT(input->pieces) && !input->pieces[input->next].left)
+        input->next++;
+    if (errno == ENOMEM || input->next == FS_COUNT(input->pieces))
+        return 0;
+    struct piece *piece = &input->pieces[input->next];
+    const size_t size = fs_min(room, piece->left);
+    if (piece->text) {
+        memcpy(buffer, piece->text, size);
+        piece->text += size;
+    } else {
+        memset(buffer, 'x', size);
+    }
+    piece->left -= size;
+    return size;
+}
+
 fewshot_status fs_json_parse(const char *text, size_t size, const char *what, json_t **object) {
+    size_t padding = 16; /* the buffer doubles just before it holds a power of two */
+    while (2 * padding < size + 4)
+        padding *= 2;
+    padded_text input = {
+        .pieces = {{"[\"", 2}, {NULL, padding}, {"\",", 2}, {text, size}, {"]", 1}}};
     json_error_t error;
     locale_t host = uselocale(fs_c_locale());
     errno = 0;
-    *object = json_loadb(size ? text : "", size, JSON_REJECT_DUPLICATES, &error);
-    /* Jansson reports a failed allocation as a syntax error, or drops a character in silence. */
-    const bool starved = errno == ENOMEM, parsed = *object;
+    json_t *pair = json_load_callback(feed, &input, JSON_REJECT_DUPLICATES, &error);
+    /* Jansson reports a failed allocation as a syntax error. */
+    const bool parsed = pair, starved = !parsed && errno == ENOMEM;
     uselocale(host);
-    if (!starved && json_is_object(*object))
+    const bool sound = json_array_size(pair) == 2 && json_is_object(json_array_get(pair, 1));
+    *object = sound ? json_incref(json_array_get(pair, 1)) : NULL;
+    json_decref(pair);
+    if (sound)
         return FEWSHOT_OK;
-    json_decref(*object);
-    *object = NULL;
     if (starved)
         return fs_fail(FEWSHOT_ERROR_MEMORY, "%s: out of memory", what);
     if (parsed)
