@@ -98,12 +98,15 @@ static fewshot_status solve_lda(discriminant *d, float *layer) {
         smallest = fs_min(smallest, fs_class_size(examples, c));
     }
     const float variance = (float)(scatter_trace(d) / (double)fs_max(examples->count - 1, 1));
-    d->ridge = variance > 1e-12f ? fs_setting(d->lesson, FS_OPTION_PENALTY) * variance : 1;
+    /* At one shot the scatter is that of the means alone, and mostly not noise. */
+    const float rarity = (float)classes / (float)examples->count;
+    const float caution = published ? 1 : 1 + 4 * rarity * rarity;
+    d->ridge = variance > 1e-12f ? fs_setting(d->lesson, FS_OPTION_PENALTY) * caution * variance : 1;
     FS_TRY(find_directions(d));
 
     float lift = 1e-30f;
     for (size_t c = 0; c < classes; c++)
-        lift += reach(d, c, layer) * (float)fs_min(smallest, 400) / (float)(20 * classes);
+        lift += reach(d, c, layer) * (float)fs_min(smallest - 1, 400) / (float)(20 * classes);
     for (size_t c = 0; c < classes; c++) {
         const float squared = reach(d, c, layer + c * (width + 1));
         const float scale = published ? (float)width : 1 / sqrtf(squared + lift);
