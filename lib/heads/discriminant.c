@@ -101,7 +101,8 @@ static fewshot_status solve_lda(discriminant *d, float *layer) {
     /* At one shot the scatter is that of the means alone, and mostly not noise. */
     const float rarity = (float)classes / (float)examples->count;
     const float caution = published ? 1 : 1 + 4 * rarity * rarity;
-    d->ridge = variance > 1e-12f ? fs_setting(d->lesson, FS_OPTION_PENALTY) * caution * variance : 1;
+    d->ridge =
+        variance > 1e-12f ? fs_setting(d->lesson, FS_OPTION_PENALTY) * caution * variance : 1;
     FS_TRY(find_directions(d));
 
     float lift = 1e-30f;

@@ -66,10 +66,13 @@ static fewshot_status measure_fold(void *context, const fs_examples *kept,
     return status;
 }
 
-/* An image that is as far from every class as the classes are from each other is surely new. Few
- * classes measure that distance badly, so they get more room. */
+/* With nothing held out, an image is new if it is about as far from every class as the classes are
+ * from each other: a little farther where they are close, and less where they are unrelated, since
+ * some class always lies nearer by chance. Few classes measure that badly, and get more room. */
 static float lenient_threshold(const fs_moments *moments, size_t classes) {
-    return classes == 1 ? BLIND_THRESHOLD : moments->separation * (0.9f + 0.4f / (float)classes);
+    const float separation = moments->separation;
+    return classes == 1 ? BLIND_THRESHOLD
+                        : separation * (1.15f + 0.1f / (float)classes - separation / 3);
 }
 
 /* Few held-out distances understate the tail, so they are drawn towards the lenient threshold. */

@@ -6,8 +6,8 @@
 #include "base/memory.h"
 
 /* The prior on the logarithm of the factor per gap: Gaussian near its centre, with straight tails
- * so that the data can always overrule it. */
-static const double USUAL_FACTOR = 11, PRIOR_DEVIATION = 0.4, PRIOR_KNEE = 1.5;
+ * so that the data can always overrule it, and most easily towards doubt. */
+static const double USUAL_FACTOR = 11, PRIOR_DEVIATION = 0.4, DOUBTING_KNEE = 0.5, SURE_KNEE = 1.5;
 static const double LOWEST_LOG = -6, HIGHEST_LOG = 2.5;
 
 enum { PROBES = 128, SEARCH_STEPS = 14 };
@@ -77,8 +77,9 @@ static double surprise(const evidence *e, double log_factor) {
                   e->classes * e->stride);
     const fs_matrix logits = {e->scratch, e->count, e->classes, e->stride, true};
     const double off = fabs(log_factor) / PRIOR_DEVIATION;
+    const double knee = log_factor < 0 ? DOUBTING_KNEE : SURE_KNEE;
     return vector->cross_entropy(logits, (fs_targets){e->labels, .weights = e->weights}, 1, NULL) +
-           (off < PRIOR_KNEE ? off * off / 2 : PRIOR_KNEE * (off - PRIOR_KNEE / 2));
+           (off < knee ? off * off / 2 : knee * (off - knee / 2));
 }
 
 /* Golden-section search. */

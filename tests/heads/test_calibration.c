@@ -17,7 +17,8 @@ static void make_base(void) {
         float walk = 0;
         labels[i] = names[i % CLASSES];
         for (size_t k = 0; k < WIDTH; k++) {
-            walk = 0.8f * walk + 0.2f * (float)((double)(i % CLASSES + 1) * fs_random_normal(&random));
+            walk =
+                0.8f * walk + 0.2f * (float)((double)(i % CLASSES + 1) * fs_random_normal(&random));
             rows[i * WIDTH + k] = 4 * (float)(i % CLASSES) + walk;
         }
     }
@@ -33,7 +34,8 @@ static moments measure(const float *points, size_t count, size_t stride) {
         mean[i % WIDTH] += points[i / WIDTH * stride + i % WIDTH] / (double)count;
     for (size_t i = 0; i < count; i++, points += stride)
         for (size_t e = 0; e < ENTRIES; e++)
-            scatter[e] += (points[e / WIDTH] - mean[e / WIDTH]) * (points[e % WIDTH] - mean[e % WIDTH]);
+            scatter[e] +=
+                (points[e / WIDTH] - mean[e / WIDTH]) * (points[e % WIDTH] - mean[e % WIDTH]);
     moments m;
     for (size_t e = 0; e < ENTRIES; e++) {
         m.mean[e % WIDTH] = (float)mean[e % WIDTH];
@@ -69,16 +71,18 @@ static fs_base_statistics *gather(const char *settings, size_t first, size_t end
     fs_base_statistics *statistics;
     assert_ok(fs_base_statistics_new(WIDTH, options, &statistics));
     for (; first < end; first += at_once)
-        assert_ok(fs_base_statistics_add(statistics, rows + first * WIDTH, fs_min(at_once, end - first),
-                                         labels + first, NULL));
+        assert_ok(fs_base_statistics_add(statistics, rows + first * WIDTH,
+                                         fs_min(at_once, end - first), labels + first, NULL));
     fewshot_options_free(options);
     return statistics;
 }
 
-START_TEST(streaming_and_merging_equal_adding_at_once) {
+START_TEST(streaming_and_merging_equal_adding_at_once)
+{
     const char *settings = _i ? "calibrator_rank=5" : "";
     fs_base_statistics *whole = gather(settings, 0, COUNT, COUNT);
-    fs_base_statistics *late = gather(settings, 500, COUNT, 1), *early = gather(settings, 0, 500, 77);
+    fs_base_statistics *late = gather(settings, 500, COUNT, 1),
+                       *early = gather(settings, 0, 500, 77);
     assert_ok(fs_base_statistics_merge(late, early));
     for (size_t c = 0; c < CLASSES; c++) {
         ck_assert_str_eq(fs_base_statistics_label(late, c), names[c]);
@@ -98,9 +102,11 @@ START_TEST(streaming_and_merging_equal_adding_at_once) {
 }
 END_TEST
 
-START_TEST(points_have_the_calibrated_mean_and_covariance) {
+START_TEST(points_have_the_calibrated_mean_and_covariance)
+{
     enum { POINTS = 40000 };
-    static const char *const recipes[] = {"recipe=published", "dc_pull=0.5 dc_alpha=0.5 dc_neighbours=2"};
+    static const char *const recipes[] = {"recipe=published",
+                                          "dc_pull=0.5 dc_alpha=0.5 dc_neighbours=2"};
     const bool published = _i == 0;
     fs_base_statistics *statistics = gather(published ? "" : "calibrator_rank=4", 0, COUNT, COUNT);
     float embedding[WIDTH], *points = fs_alloc(POINTS * WIDTH, sizeof *points), variance = 0;
@@ -112,13 +118,15 @@ START_TEST(points_have_the_calibrated_mean_and_covariance) {
     const moments a = kept_moments(statistics, 0), b = kept_moments(statistics, 1);
     moments expected;
     for (size_t k = 0; k < WIDTH; k++) {
-        const float x = published ? copysignf(sqrtf(fabsf(embedding[k])), embedding[k]) : embedding[k];
+        const float x =
+            published ? copysignf(sqrtf(fabsf(embedding[k])), embedding[k]) : embedding[k];
         const float pull = published ? 1 : 0.5f;
         expected.mean[k] = (x + pull * (a.mean[k] + b.mean[k])) / (1 + 2 * pull);
         variance += (a.covariance[k * (WIDTH + 1)] + b.covariance[k * (WIDTH + 1)]) / (2 * WIDTH);
     }
     for (size_t e = 0; e < ENTRIES; e++)
-        expected.covariance[e] = (a.covariance[e] + b.covariance[e]) / 2 + (published ? 0.21f : variance / 2);
+        expected.covariance[e] =
+            (a.covariance[e] + b.covariance[e]) / 2 + (published ? 0.21f : variance / 2);
     assert_moments(measure(points, POINTS, WIDTH), expected, 0.015);
     free(points);
     fewshot_options_free(options);
@@ -126,7 +134,8 @@ START_TEST(points_have_the_calibrated_mean_and_covariance) {
 }
 END_TEST
 
-START_TEST(borrowed_covariances_teach_what_to_ignore) {
+START_TEST(borrowed_covariances_teach_what_to_ignore)
+{
     /* One shot each of two classes. They differ in a quiet dimension, and by chance in a loud one,
      * in which the base class varies too. */
     fs_random random = {4};
@@ -147,7 +156,8 @@ START_TEST(borrowed_covariances_teach_what_to_ignore) {
     assert_ok(fs_base_statistics_new(WIDTH, NULL, &statistics));
     assert_ok(fs_base_statistics_add(statistics, base, EACH, labels, NULL));
     t.extras.base = statistics;
-    static const char *const fed[] = {"method=dc", "method=dc dc_samples=300", "method=auto", "method=ridge"};
+    static const char *const fed[] = {"method=dc", "method=dc dc_samples=300", "method=auto",
+                                      "method=ridge"};
     const answers a = fit_and_ask(&t, "%s", fed[_i]);
     ck_assert_double_gt(accuracy(&t, a), accuracy(&t, alone) + 0.15);
     free_answers(a);
@@ -162,7 +172,8 @@ static fewshot_status restore(const char *const *class_labels, const fs_tensor *
     return fs_base_statistics_restore(WIDTH, NULL, class_labels, CLASSES, tensors, restored);
 }
 
-START_TEST(tensors_come_back_only_if_they_are_sound) {
+START_TEST(tensors_come_back_only_if_they_are_sound)
+{
     fs_base_statistics *statistics = gather("", 0, COUNT, COUNT), *restored;
     fs_tensor tensors[FS_BASE_TENSORS];
     assert_ok(fs_base_statistics_tensors(statistics, tensors));
@@ -170,7 +181,8 @@ START_TEST(tensors_come_back_only_if_they_are_sound) {
     assert_moments(kept_moments(restored, 2), kept_moments(statistics, 2), 0);
     fs_base_statistics_free(restored);
 
-    assert_fails(restore((const char *[]){"a", "a", "b"}, tensors, &restored), FEWSHOT_ERROR_FORMAT, "order");
+    assert_fails(restore((const char *[]){"a", "a", "b"}, tensors, &restored), FEWSHOT_ERROR_FORMAT,
+                 "order");
     int64_t *sizes = tensors[0].data;
     sizes[5]--;
     assert_fails(restore(names, tensors, &restored), FEWSHOT_ERROR_FORMAT, "factors");
@@ -187,16 +199,21 @@ START_TEST(tensors_come_back_only_if_they_are_sound) {
 }
 END_TEST
 
-START_TEST(a_refusal_changes_nothing) {
+START_TEST(a_refusal_changes_nothing)
+{
     fs_base_statistics *statistics = gather("", 0, COUNT, COUNT);
     fs_base_statistics *empty = gather("calibrator_tukey=0.5", 0, 0, 1);
     float point[WIDTH];
     fewshot_options *options = options_from("tukey=0.5");
-    assert_fails(fs_base_statistics_merge(statistics, empty), FEWSHOT_ERROR_MISMATCH, "calibrator_tukey");
-    assert_fails(fs_base_statistics_sample(empty, rows, 1, NULL, point), FEWSHOT_ERROR_ARGUMENT, "empty");
-    assert_fails(fs_base_statistics_sample(statistics, rows, 1, options, point), FEWSHOT_ERROR_MISMATCH, "tukey");
+    assert_fails(fs_base_statistics_merge(statistics, empty), FEWSHOT_ERROR_MISMATCH,
+                 "calibrator_tukey");
+    assert_fails(fs_base_statistics_sample(empty, rows, 1, NULL, point), FEWSHOT_ERROR_ARGUMENT,
+                 "empty");
+    assert_fails(fs_base_statistics_sample(statistics, rows, 1, options, point),
+                 FEWSHOT_ERROR_MISMATCH, "tukey");
     rows[2 * WIDTH] = 1e30f;
-    assert_fails(fs_base_statistics_add(statistics, rows, 3, labels, NULL), FEWSHOT_ERROR_NUMERIC, "other");
+    assert_fails(fs_base_statistics_add(statistics, rows, 3, labels, NULL), FEWSHOT_ERROR_NUMERIC,
+                 "other");
     ck_assert_uint_eq(fs_base_statistics_example_count(statistics, 0), EACH);
     fewshot_options_free(options);
     fs_base_statistics_free(empty);

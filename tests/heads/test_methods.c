@@ -4,10 +4,12 @@
 #include "base/text.h"
 #include "tasks.h"
 
-static const task_shape EASY = {.classes = 4, .shots = 5, .width = 50, .queries = 10, .separation = 1};
+static const task_shape EASY = {
+    .classes = 4, .shots = 5, .width = 50, .queries = 10, .separation = 1};
 
 static void assert_same(const task *t, answers a, answers b, const char *what) {
-    assert_close(a.probabilities, b.probabilities, t->query_count * t->support.class_count, 0, what);
+    assert_close(a.probabilities, b.probabilities, t->query_count * t->support.class_count, 0,
+                 what);
     for (size_t i = 0; i < t->query_count; i++)
         assert_close(&a.predictions[i].novelty, &b.predictions[i].novelty, 1, 0, what);
 }
@@ -34,12 +36,14 @@ static task task_for(const char *method, task_shape shape) {
     return t;
 }
 
-START_TEST(it_learns_with_and_without_a_calibrator) {
+START_TEST(it_learns_with_and_without_a_calibrator)
+{
     task t = task_for(method_names[_i], EASY), fed = make_task(EASY);
     equip_task(&fed);
-    const answers all[] = {fit_and_ask(&t, "method=%s", method_names[_i]),
-                           fit_and_ask(&fed, "method=%s", method_names[_i]),
-                           fit_and_ask(&fed, "method=%s recipe=published dc_samples=20", method_names[_i])};
+    const answers all[] = {
+        fit_and_ask(&t, "method=%s", method_names[_i]),
+        fit_and_ask(&fed, "method=%s", method_names[_i]),
+        fit_and_ask(&fed, "method=%s recipe=published dc_samples=20", method_names[_i])};
     for (size_t i = 0; i < FS_COUNT(all); i++) {
         assert_valid(&t, all[i], method_names[_i]);
         ck_assert_msg(accuracy(&t, all[i]) > 0.9, "%s, case %zu", method_names[_i], i);
@@ -50,7 +54,8 @@ START_TEST(it_learns_with_and_without_a_calibrator) {
 }
 END_TEST
 
-START_TEST(the_order_of_examples_does_not_matter) {
+START_TEST(the_order_of_examples_does_not_matter)
+{
     task t = task_for(method_names[_i], EASY);
     const answers before = fit_and_ask(&t, "method=%s", method_names[_i]);
     const size_t count = t.support.count, width = t.support.width;
@@ -69,18 +74,22 @@ START_TEST(the_order_of_examples_does_not_matter) {
 }
 END_TEST
 
-START_TEST(neither_threads_nor_the_batch_change_an_answer) {
+START_TEST(neither_threads_nor_the_batch_change_an_answer)
+{
     const char *method = method_names[_i];
     task t = task_for(method, (task_shape){20, 50, 140, 15, .separation = 0.3f});
     const char *format = "method=%s gemm=native head_steps=2 threads=%d";
-    const answers all = fit_and_ask(&t, format, method, 1), again = fit_and_ask(&t, format, method, 8);
+    const answers all = fit_and_ask(&t, format, method, 1),
+                  again = fit_and_ask(&t, format, method, 8);
     assert_same(&t, all, again, method);
     free_answers(again);
     task some = t;
     some.queries += 270 * t.support.width;
-    for (some.query_count = 0; some.query_count <= 7; some.query_count += 1 + 5 * some.query_count) {
+    for (some.query_count = 0; some.query_count <= 7;
+         some.query_count += 1 + 5 * some.query_count) {
         const answers few = fit_and_ask(&some, format, method, 2);
-        assert_same(&some, few, (answers){all.probabilities + 270 * 20, all.predictions + 270}, method);
+        assert_same(&some, few, (answers){all.probabilities + 270 * 20, all.predictions + 270},
+                    method);
         ck_assert(!some.query_count || few.predictions[0].nearest == all.predictions[270].nearest);
         free_answers(few);
     }
@@ -103,9 +112,12 @@ static void spoil(task *t, int oddity) {
     }
 }
 
-START_TEST(degenerate_examples_give_finite_answers) {
-    static const task_shape shapes[] = {{3, 1, 512, 1, .separation = 1}, {1, 3, 512, 2, .separation = 1},
-                                        {1, 1, 3, 1, .separation = 1}, {2, 6, 1, 2, .separation = 1},
+START_TEST(degenerate_examples_give_finite_answers)
+{
+    static const task_shape shapes[] = {{3, 1, 512, 1, .separation = 1},
+                                        {1, 3, 512, 2, .separation = 1},
+                                        {1, 1, 3, 1, .separation = 1},
+                                        {2, 6, 1, 2, .separation = 1},
                                         {2, 3, 20, 2, .separation = 1}};
     for (size_t i = 0; i < FS_COUNT(shapes) * ODDITIES * 2; i++) {
         task t = task_for(method_names[_i], shapes[i / 2 / ODDITIES]);
@@ -126,17 +138,20 @@ static void rescale(task *t, float factor) {
         t->queries[i] *= factor;
 }
 
-START_TEST(the_scale_of_the_embeddings_does_not_matter) {
+START_TEST(the_scale_of_the_embeddings_does_not_matter)
+{
     if (!strcmp(method_names[_i], "dc") || !strcmp(method_names[_i], "siamese"))
         return; /* what they are given besides has a scale of its own */
-    task t = make_task((task_shape){4, 5, 50, 10, .separation = 0.4f});
+    /* One minibatch, so that the order in which other values are sorted makes no difference. */
+    task t = make_task((task_shape){2, 2, 50, 10, .separation = 0.4f});
     const char *format = "method=%s head_steps=20 temperature=1";
     const answers usual = fit_and_ask(&t, format, method_names[_i]);
     for (int exponent = 80; exponent >= -160; exponent -= 240) {
         rescale(&t, ldexpf(1, exponent / 2));
         rescale(&t, ldexpf(1, exponent / 2));
         const answers scaled = fit_and_ask(&t, format, method_names[_i]);
-        assert_close(scaled.probabilities, usual.probabilities, 4 * t.query_count, 5e-3, method_names[_i]);
+        assert_close(scaled.probabilities, usual.probabilities, 2 * t.query_count, 1e-4,
+                     method_names[_i]);
         ck_assert_float_eq_tol(scaled.predictions[0].novelty, usual.predictions[0].novelty, 0.1f);
         free_answers(scaled);
     }
@@ -154,7 +169,8 @@ static fewshot_options *settings_of(const fs_head *head) {
     return settings;
 }
 
-START_TEST(a_restored_head_and_a_refitted_one_answer_alike) {
+START_TEST(a_restored_head_and_a_refitted_one_answer_alike)
+{
     task t = make_task(EASY);
     equip_task(&t);
     char text[64];
@@ -179,7 +195,8 @@ START_TEST(a_restored_head_and_a_refitted_one_answer_alike) {
 }
 END_TEST
 
-START_TEST(damaged_tensors_are_refused_by_name) {
+START_TEST(damaged_tensors_are_refused_by_name)
+{
     task t = make_task(EASY);
     fs_head *head, *restored;
     assert_ok(try_to_fit(&t, "method=simpleshot", &head));
@@ -189,15 +206,19 @@ START_TEST(damaged_tensors_are_refused_by_name) {
     assert_ok(fs_tensor_copy(&copy, &tensors[_i]));
     const char *name = fs_head_tensor_names[_i];
     tensors[_i].shape[0]--;
-    assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT, name);
+    assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT,
+                 name);
     tensors[_i] = (fs_tensor){0};
-    assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT, name);
+    assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT,
+                 name);
     tensors[_i] = copy;
     ((float *)copy.data)[1] = -1;
     if (_i == 0)
-        assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT, name);
+        assert_fails(fs_head_restore(&t.support, settings, tensors, &restored),
+                     FEWSHOT_ERROR_FORMAT, name);
     ((float *)copy.data)[1] = NAN;
-    assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_NUMERIC, name);
+    assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_NUMERIC,
+                 name);
     ck_assert_ptr_null(restored);
     fs_tensor_free(&copy);
     fs_head_release(head);
@@ -206,13 +227,17 @@ START_TEST(damaged_tensors_are_refused_by_name) {
 }
 END_TEST
 
-START_TEST(what_cannot_work_says_why) {
+START_TEST(what_cannot_work_says_why)
+{
     task t = make_task(EASY), other = make_task((task_shape){2, 2, 7, 1, .separation = 1});
     fs_head *head;
     assert_fails(try_to_fit(&t, "method=dc", &head), FEWSHOT_ERROR_ARGUMENT, "calibrator");
-    assert_fails(try_to_fit(&t, "method=siamese", &head), FEWSHOT_ERROR_ARGUMENT, "objective siamese");
-    assert_fails(try_to_fit(&t, "method=pt-map proportions=1,2", &head), FEWSHOT_ERROR_ARGUMENT, "4 positive");
-    assert_fails(try_to_fit(&t, "method=baseline head_rate=1e9", &head), FEWSHOT_ERROR_NUMERIC, "head_rate");
+    assert_fails(try_to_fit(&t, "method=siamese", &head), FEWSHOT_ERROR_ARGUMENT,
+                 "objective siamese");
+    assert_fails(try_to_fit(&t, "method=pt-map proportions=1,2", &head), FEWSHOT_ERROR_ARGUMENT,
+                 "4 positive");
+    assert_fails(try_to_fit(&t, "method=baseline head_rate=1e9", &head), FEWSHOT_ERROR_NUMERIC,
+                 "head_rate");
     equip_task(&other);
     t.extras.base = other.extras.base;
     assert_fails(try_to_fit(&t, "method=dc", &head), FEWSHOT_ERROR_MISMATCH, "width 7");
@@ -226,19 +251,22 @@ START_TEST(what_cannot_work_says_why) {
                  FEWSHOT_ERROR_NUMERIC, "embedding 2");
     fs_head_release(head);
     rescale(&t, 1e30f);
-    assert_fails(try_to_fit(&t, "method=euclidean recipe=published", &head), FEWSHOT_ERROR_NUMERIC, "rescale");
+    assert_fails(try_to_fit(&t, "method=euclidean recipe=published", &head), FEWSHOT_ERROR_NUMERIC,
+                 "rescale");
     ck_assert_ptr_null(head);
     free_task(&t);
     free_task(&other);
 }
 END_TEST
 
-static int count_down(void *user, const char *stage, size_t done, size_t total, const char *detail) {
+static int count_down(void *user, const char *stage, size_t done, size_t total,
+                      const char *detail) {
     ck_assert(*stage && done <= total && detail);
     return !(*(size_t *)user)--;
 }
 
-START_TEST(a_fit_can_be_cancelled_at_any_report) {
+START_TEST(a_fit_can_be_cancelled_at_any_report)
+{
     static const char *const methods[] = {"auto", "logistic", "cosine"};
     task t = make_task((task_shape){2, 40, 70, 1, .separation = 0.3f});
     fewshot_options *options = options_from("method=%s head_steps=4", methods[_i]);
@@ -257,13 +285,16 @@ START_TEST(a_fit_can_be_cancelled_at_any_report) {
 }
 END_TEST
 
-START_TEST(a_trained_layer_is_used_as_it_is) {
+START_TEST(a_trained_layer_is_used_as_it_is)
+{
     task t = make_task((task_shape){2, 3, 2, 1, .separation = 1});
-    t.extras = (fs_head_extras){.weights = (const float[]){1, 0, 0, 0}, .bias = (const float[]){0, 1}};
+    t.extras =
+        (fs_head_extras){.weights = (const float[]){1, 0, 0, 0}, .bias = (const float[]){0, 1}};
     const answers a = fit_and_ask(&t, "method=transfer temperature=1");
     ck_assert_float_eq_tol(a.probabilities[0], 1 / (1 + expf(1 - t.queries[0])), 1e-6f);
     t.extras.weights = NULL;
-    const answers edited = fit_and_ask(&t, "method=transfer"), plain = fit_and_ask(&t, "method=auto");
+    const answers edited = fit_and_ask(&t, "method=transfer"),
+                  plain = fit_and_ask(&t, "method=auto");
     assert_same(&t, edited, plain, "without the layer");
     free_answers(a);
     free_answers(edited);
@@ -272,14 +303,17 @@ START_TEST(a_trained_layer_is_used_as_it_is) {
 }
 END_TEST
 
-START_TEST(a_batch_of_one_image_or_one_class_keeps_its_answer) {
+START_TEST(a_batch_of_one_image_or_one_class_keeps_its_answer)
+{
     task t = make_task(EASY);
     for (size_t i = 0; i < EASY.queries; i++)
-        memmove(t.queries + i * EASY.width, t.queries + i * EASY.classes * EASY.width, EASY.width * sizeof(float));
+        memmove(t.queries + i * EASY.width, t.queries + i * EASY.classes * EASY.width,
+                EASY.width * sizeof(float));
     for (t.query_count = 1; t.query_count <= EASY.queries; t.query_count += EASY.queries - 1) {
         const answers a = fit_and_ask(&t, "method=%s", method_names[_i]);
         /* TIM's loss itself asks for a balanced batch. */
-        for (size_t i = 0; i < (strstr(method_names[_i], "tim") ? t.query_count == 1 : t.query_count); i++)
+        for (size_t i = 0;
+             i < (strstr(method_names[_i], "tim") ? t.query_count == 1 : t.query_count); i++)
             ck_assert_msg(a.predictions[i].class_index == 0, "%s: query %zu", method_names[_i], i);
         free_answers(a);
     }
@@ -290,7 +324,8 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, it_learns_with_and_without_a_calibrator, 0, ALL_METHODS);
     tcase_add_loop_test(tests, the_order_of_examples_does_not_matter, 0, ALL_METHODS);
-    tcase_add_loop_test(tests, neither_threads_nor_the_batch_change_an_answer, 0, INDUCTIVE_METHODS);
+    tcase_add_loop_test(tests, neither_threads_nor_the_batch_change_an_answer, 0,
+                        INDUCTIVE_METHODS);
     tcase_add_loop_test(tests, degenerate_examples_give_finite_answers, 0, ALL_METHODS);
     tcase_add_loop_test(tests, the_scale_of_the_embeddings_does_not_matter, 0, ALL_METHODS);
     tcase_add_loop_test(tests, a_restored_head_and_a_refitted_one_answer_alike, 0, ALL_METHODS);
@@ -298,5 +333,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, what_cannot_work_says_why);
     tcase_add_loop_test(tests, a_fit_can_be_cancelled_at_any_report, 0, 3);
     tcase_add_test(tests, a_trained_layer_is_used_as_it_is);
-    tcase_add_loop_test(tests, a_batch_of_one_image_or_one_class_keeps_its_answer, INDUCTIVE_METHODS, ALL_METHODS);
+    tcase_add_loop_test(tests, a_batch_of_one_image_or_one_class_keeps_its_answer,
+                        INDUCTIVE_METHODS, ALL_METHODS);
 }

@@ -48,8 +48,9 @@ static void check_loss(fs_isa isa, loss kind, fs_matrix logits) {
     for (size_t i = 0; i < SAMPLES; i++) {
         value += 0.5 * plain_loss(kind, logits, i, 0, 0);
         for (size_t c = 0; c < CLASSES; c++)
-            expected[place(logits, i, c)] = (float)(0.5 / 2e-5 * (plain_loss(kind, logits, i, c, 1e-5) -
-                                                                  plain_loss(kind, logits, i, c, -1e-5)));
+            expected[place(logits, i, c)] = (float)(0.5 / 2e-5 *
+                                                    (plain_loss(kind, logits, i, c, 1e-5) -
+                                                     plain_loss(kind, logits, i, c, -1e-5)));
     }
     logits.data = memcpy(got, logits.data, sizeof got);
     ck_assert_double_eq_tol(run_loss(isa, kind, logits, NULL), value, 1e-5 * fabs(value));
@@ -59,7 +60,8 @@ static void check_loss(fs_isa isa, loss kind, fs_matrix logits) {
     ck_assert(isnan(run_loss(isa, kind, logits, NULL)));
 }
 
-START_TEST(losses_match_finite_differences) {
+START_TEST(losses_match_finite_differences)
+{
     fs_random random = {1};
     float *values = random_floats(&random, LOGITS), weights[SAMPLES];
     uint32_t classes[SAMPLES];
@@ -68,10 +70,12 @@ START_TEST(losses_match_finite_differences) {
         weights[i] = (float)fs_random_uniform(&random);
         values[i * CLASSES] *= 30;
     }
-    const loss kinds[] = {{0, {classes, weights, 0}}, {0, {classes, weights, 0.1f}}, {.order = 1}, {.order = 5}};
+    const loss kinds[] = {
+        {0, {classes, weights, 0}}, {0, {classes, weights, 0.1f}}, {.order = 1}, {.order = 5}};
     for (size_t k = 0; k < FS_COUNT(kinds); k++) {
         check_loss(fs_cpu_isa(levels[_i]), kinds[k], fs_dense(values, SAMPLES, CLASSES));
-        check_loss(fs_cpu_isa(levels[_i]), kinds[k], fs_transposed(fs_dense(values, CLASSES, SAMPLES)));
+        check_loss(fs_cpu_isa(levels[_i]), kinds[k],
+                   fs_transposed(fs_dense(values, CLASSES, SAMPLES)));
     }
     free(values);
 }
@@ -99,7 +103,8 @@ static void check_optimiser(fs_isa isa, fs_optimiser optimiser, const char *name
     fs_safetensors_close(&file);
 }
 
-START_TEST(optimisers_follow_pytorch) {
+START_TEST(optimisers_follow_pytorch)
+{
     const fs_isa isa = fs_cpu_isa(levels[_i]);
     fs_optimiser dampened = fs_sgd(0.1f, 0.9f), nesterov = dampened;
     dampened.dampening = 0.5f;
@@ -112,23 +117,27 @@ START_TEST(optimisers_follow_pytorch) {
 }
 END_TEST
 
-START_TEST(rows_of_any_size_reach_unit_length) {
+START_TEST(rows_of_any_size_reach_unit_length)
+{
     const float rows[] = {3, -4, 3e37f, -4e37f, 3e-37f, -4e-37f, 0, 0};
     float unit[8], inverses[4], gradient[] = {1, 0};
     fs_unit_rows(fs_cpu_isa(levels[_i]), rows, 4, 2, unit, inverses);
-    assert_close(unit, (const float[]){0.6f, -0.8f, 0.6f, -0.8f, 0.6f, -0.8f, 0, 0}, 8, 1e-6, "unit");
+    assert_close(unit, (const float[]){0.6f, -0.8f, 0.6f, -0.8f, 0.6f, -0.8f, 0, 0}, 8, 1e-6,
+                 "unit");
     ck_assert_float_eq_tol(inverses[2], 2e36f, 1e30f);
     fs_unit_rows_backward(fs_cpu_isa(levels[_i]), unit, inverses, 1, 2, gradient);
     assert_close(gradient, (const float[]){0.128f, 0.096f}, 2, 1e-6, "gradient");
 }
 END_TEST
 
-START_TEST(the_power_keeps_signs) {
+START_TEST(the_power_keeps_signs)
+{
     const float values[] = {-9, 0, 1e-3f, 4, -1e20f};
     for (size_t tenths = 3; tenths <= 7; tenths += 2) {
         const float power = (float)tenths / 10;
         float raised[FS_COUNT(values)];
-        fs_learning_kernels_at(fs_cpu_isa(levels[_i]))->signed_power(raised, values, power, FS_COUNT(values));
+        fs_learning_kernels_at(fs_cpu_isa(levels[_i]))
+            ->signed_power(raised, values, power, FS_COUNT(values));
         for (size_t i = 0; i < FS_COUNT(values); i++) {
             const float expected = copysignf(powf(fabsf(values[i]), power), values[i]);
             assert_close(&raised[i], &expected, 1, 1e-5 * fabsf(expected), "power");
@@ -137,12 +146,14 @@ START_TEST(the_power_keeps_signs) {
 }
 END_TEST
 
-START_TEST(normals_have_gaussian_moments) {
+START_TEST(normals_have_gaussian_moments)
+{
     enum { COUNT = 400001 };
     float *values = fs_alloc(COUNT, sizeof *values), moments[5] = {0};
     fs_learning_kernels_at(fs_cpu_isa(levels[_i]))->normals(12345, values, COUNT);
     for (size_t i = 1; i < COUNT; i++) {
-        const float x = values[i], terms[] = {x, x * x, x * x * x / 4, x * x * x * x / 10, x * values[i - 1]};
+        const float x = values[i],
+                    terms[] = {x, x * x, x * x * x / 4, x * x * x * x / 10, x * values[i - 1]};
         for (size_t k = 0; k < 5; k++)
             moments[k] += terms[k] / COUNT;
     }
@@ -156,18 +167,23 @@ static void read_dense(const void *context, size_t index, float *row) {
     memcpy(row, m->data + index * m->stride, m->columns * sizeof *row);
 }
 
-START_TEST(ridge_systems_are_solved_from_either_side) {
-    static const size_t shapes[][2] = {{1, 1}, {3, 512}, {64, 65}, {150, 201}, {201, 150}, {2100, 9}};
+START_TEST(ridge_systems_are_solved_from_either_side)
+{
+    static const size_t shapes[][2] = {{1, 1},     {3, 512},   {64, 65},
+                                       {150, 201}, {201, 150}, {2100, 9}};
     enum { SIDES = 70 };
     const size_t count = shapes[_i][0], width = shapes[_i][1];
     const fs_compute compute = fs_compute_from(NULL, "");
     fs_random random = {2};
-    float *data = random_floats(&random, count * width), *sides = random_floats(&random, SIDES * width);
+    float *data = random_floats(&random, count * width),
+          *sides = random_floats(&random, SIDES * width);
     float *solved = fs_memdup(sides, SIDES * width, sizeof *sides);
     float *through = fs_alloc(SIDES * count, sizeof *through);
     const fs_matrix matrix = fs_dense(data, count, width);
-    assert_ok(fs_ridge_solve(&compute, (fs_row_source){count, width, read_dense, &matrix}, 2, solved, SIDES));
-    assert_ok(fs_multiply(&compute, fs_dense(solved, SIDES, width), fs_transposed(matrix), through));
+    assert_ok(fs_ridge_solve(&compute, (fs_row_source){count, width, read_dense, &matrix}, 2,
+                             solved, SIDES));
+    assert_ok(
+        fs_multiply(&compute, fs_dense(solved, SIDES, width), fs_transposed(matrix), through));
     compute.vector->scale(solved, 2, solved, SIDES * width);
     assert_ok(fs_multiply_add(&compute, fs_dense(through, SIDES, count), matrix, solved));
     ck_assert_double_lt(relative_error(solved, sides, SIDES * width), 2e-4);
@@ -178,7 +194,8 @@ START_TEST(ridge_systems_are_solved_from_either_side) {
 }
 END_TEST
 
-START_TEST(a_huge_system_is_refused_before_it_is_read) {
+START_TEST(a_huge_system_is_refused_before_it_is_read)
+{
     const fs_compute compute = fs_compute_from(NULL, "");
     assert_fails(fs_ridge_solve(&compute, (fs_row_source){20000, .width = 20000}, 1, NULL, 1),
                  FEWSHOT_ERROR_LIMIT, "16384");
@@ -199,10 +216,12 @@ static double valley(void *context, const float *point, float *gradient) {
     return value;
 }
 
-START_TEST(lbfgs_finds_the_bottom_of_a_narrow_valley) {
+START_TEST(lbfgs_finds_the_bottom_of_a_narrow_valley)
+{
     const fs_compute compute = fs_compute_from(NULL, "");
     float point[VALLEY_SIZE] = {5};
-    assert_ok(fs_minimise(&compute, &(fs_convex_problem){VALLEY_SIZE, valley, NULL, 500, 1e-6f}, point));
+    assert_ok(
+        fs_minimise(&compute, &(fs_convex_problem){VALLEY_SIZE, valley, NULL, 500, 1e-6f}, point));
     for (size_t i = 0; i < VALLEY_SIZE; i++)
         ck_assert_float_eq_tol(point[i], (float)i / 10, 5e-3f);
 }

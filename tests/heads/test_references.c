@@ -17,9 +17,11 @@ static task read_task(const fs_safetensors *file, const char *name) {
     return t;
 }
 
-START_TEST(probabilities_match_the_references) {
+START_TEST(probabilities_match_the_references)
+{
     static const char *const sets[] = {"wide", "tall"};
-    static const char *const engines[] = {"gemm=native", "isa=avx2", "isa=portable gemm=native", "gemm=cblas"};
+    static const char *const engines[] = {"gemm=native", "isa=avx2", "isa=portable gemm=native",
+                                          "gemm=cblas"};
     const char *set = sets[_i % 2];
     fs_safetensors file = open_expected();
     task t = read_task(&file, set);
@@ -31,8 +33,8 @@ START_TEST(probabilities_match_the_references) {
         fs_tensor expected = expected_tensor(&file, "%s", named->name);
         const answers a = fit_and_ask(&t, "%s%s", engines[_i / 2], settings + 1);
         const bool converges = strstr(settings, "logistic") || strstr(settings, "pt-map");
-        assert_close(a.probabilities, expected.data, fs_tensor_count(&expected), converges ? 1e-3 : 1e-4,
-                     named->name);
+        assert_close(a.probabilities, expected.data, fs_tensor_count(&expected),
+                     converges ? 1e-3 : 1e-4, named->name);
         free_answers(a);
         fs_tensor_free(&expected);
         checked++;
