@@ -13,9 +13,9 @@
 #include "base/options.h"
 
 typedef struct fs_broken {
+    size_t count; /* of the images reported so far */
     _Atomic(struct fs_broken_image *) unreported;
     atomic_bool out_of_memory;
-    size_t count; /* of the images reported so far */
     fewshot_status first_status;
     char first_message[FS_MESSAGE_SIZE];
 } fs_broken;
