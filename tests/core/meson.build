@@ -6,11 +6,11 @@ core_support = static_library(
   dependencies: test_support,
 )
 
-foreach name : ['gemm', 'graph']
+foreach name : ['base', 'gemm', 'graph', 'pool', 'rows']
   test(
     name,
     executable('test_' + name, 'test_' + name + '.c', link_with: core_support, dependencies: test_support),
-    suite: 'core',
+    suite: name in ['graph', 'pool'] ? ['core', 'threads'] : 'core',
     timeout: 300,
   )
 endforeach

@@ -1,0 +1,168 @@
+#include <math.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "support/support.h"
+#include "tensor/tensor.h"
+
+START_TEST(options_are_parsed_and_checked)
+{
+    fewshot_options *options =
+        options_from("seed=9223372036854775807 bundle=yes precision=bf16 image_size=1e2");
+    ck_assert_int_eq(fs_option_int(options, FS_OPTION_SEED), INT64_MAX);
+    ck_assert_int_eq(fs_option_int(options, FS_OPTION_BUNDLE), 1);
+    ck_assert(fs_option_is(options, FS_OPTION_PRECISION, "bf16"));
+    ck_assert_int_eq(fs_option_int_or(options, FS_OPTION_IMAGE_SIZE, 7), 100);
+    assert_ok(fewshot_options_set_string(options, "image_size", "auto"));
+    ck_assert_int_eq(fs_option_int_or(options, FS_OPTION_IMAGE_SIZE, 7), 7);
+
+    static const char *const refused[][3] = {{"thread", "1", "no option named \"thread\""},
+                                             {"threads", "-1", "from 0 to 256"},
+                                             {"threads", "1.5", "a whole number"},
+                                             {"threads", "", "a whole number"},
+                                             {"threads", "auto", "a whole number"},
+                                             {"seed", "9223372036854775808", "seed"},
+                                             {"precision", "fp", "auto|fp32|bf16"},
+                                             {"precision", "fp32|bf16", "one of"},
+                                             {"bundle", "2", "true or false"},
+                                             {"margin", "nan", "a number from"}};
+    for (size_t i = 0; i < FS_COUNT(refused); i++)
+        assert_fails(fewshot_options_set_string(options, refused[i][0], refused[i][1]),
+                     FEWSHOT_ERROR_ARGUMENT, refused[i][2]);
+    assert_fails(fewshot_options_set_int(options, "backbone", 1), FEWSHOT_ERROR_ARGUMENT, "text");
+    ck_assert(fs_option_is(options, FS_OPTION_PRECISION, "bf16"));
+    fewshot_options_free(options);
+}
+END_TEST
+
+START_TEST(every_default_can_be_set_and_read_back)
+{
+    fewshot_options options = {0};
+    for (fs_option option = 0; option < FS_OPTION_COUNT; option++) {
+        json_t *object = json_pack("{so}", fs_option_name(option), fs_option_to_json(NULL, option));
+        assert_ok(fs_options_from_json(&options, object));
+        json_t *value = fs_option_to_json(&options, option);
+        ck_assert(json_equal(value, json_object_get(object, fs_option_name(option))));
+        json_decref(value);
+        json_decref(object);
+    }
+}
+END_TEST
+
+START_TEST(a_call_overrides_kept_options)
+{
+    fewshot_options *kept = options_from("seed=1 threads=3 backbone=old"),
+                    *call = options_from("seed=2 backbone=new"), merged;
+    assert_ok(fs_options_merge(kept, call, &merged));
+    ck_assert_int_eq(fs_option_int(&merged, FS_OPTION_SEED), 2);
+    ck_assert_uint_eq(fs_option_threads(&merged), 3);
+    ck_assert_str_eq(fs_option_text(&merged, FS_OPTION_BACKBONE), "new");
+    char *too_long = fs_format_new("%*s", FS_OPTION_TEXT_SIZE, "");
+    assert_fails(fewshot_options_set_string(kept, "backbone", too_long), FEWSHOT_ERROR_LIMIT,
+                 "backbone");
+    ck_assert_str_eq(fs_option_text(kept, FS_OPTION_BACKBONE), "old");
+    free(too_long);
+    fewshot_options_free(kept);
+    fewshot_options_free(call);
+}
+END_TEST
+
+START_TEST(names_sort_with_numbers_by_value)
+{
+    static const char *const sorted[] = {
+        "",  "-",   "1",   "02", "2", "2a", "10", "99999999999999999999999",
+        "a", "a2b", "a10", "b",  "ö"};
+    for (size_t i = 0; i < FS_COUNT(sorted); i++)
+        for (size_t j = 0; j < FS_COUNT(sorted); j++) {
+            const int order = fs_natural_compare(sorted[i], sorted[j]);
+            ck_assert_msg((order < 0) == (i < j) && (order > 0) == (i > j), "%s, %s", sorted[i],
+                          sorted[j]);
+        }
+}
+END_TEST
+
+START_TEST(text_stays_valid_and_on_one_line)
+{
+    static const char *const invalid[] = {"\x80",         "\xC0\xAF",         "\xE2\x82",
+                                          "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xFF"};
+    ck_assert(fs_is_utf8("Möwe 고양이 \xF0\x9F\x90\x88"));
+    for (size_t i = 0; i < FS_COUNT(invalid); i++)
+        ck_assert(!fs_is_utf8(invalid[i]));
+    json_t *text = fs_json_text("M\xF6we");
+    ck_assert_str_eq(json_string_value(text), "M\xEF\xBF\xBDwe");
+    json_decref(text);
+    fs_error_set("two\nlines\x1B[0m");
+    fs_error_prefix("%*s", 2 * FS_MESSAGE_SIZE, "");
+    ck_assert_ptr_nonnull(strstr(fewshot_last_error(), ": two?lines?[0m"));
+}
+END_TEST
+
+START_TEST(sizes_that_overflow_are_refused)
+{
+    ck_assert_ptr_null(fs_alloc(SIZE_MAX / 2 + 2, 2));
+    ck_assert_ptr_null(fs_calloc(SIZE_MAX / 2 + 2, 2));
+    int *items = NULL;
+    size_t capacity = 0;
+    assert_fails(fs_reserve(&items, &capacity, SIZE_MAX / 4 + 2, sizeof *items),
+                 FEWSHOT_ERROR_MEMORY, "out of memory");
+    ck_assert_uint_eq(capacity, 0);
+}
+END_TEST
+
+START_TEST(replacing_a_file_follows_links_and_keeps_permissions)
+{
+    const char *target = scratch_path("target"), *link = scratch_path("link");
+    assert_ok(fs_file_replace(target, &(fs_bytes){"old", 3}, 1));
+    ck_assert_int_eq(chmod(target, 0640) | symlink("target", link), 0);
+    assert_ok(fs_file_replace(link, (fs_bytes[]){{"ne", 2}, {"", 0}, {"wer", 3}}, 3));
+    char *data;
+    size_t size;
+    assert_ok(fs_file_read(target, 5, &data, &size));
+    ck_assert_str_eq(data, "newer");
+    free(data);
+    struct stat about;
+    ck_assert(!stat(target, &about) && (about.st_mode & 0777) == 0640);
+    assert_fails(fs_file_read(target, 4, &data, &size), FEWSHOT_ERROR_LIMIT, "target");
+    assert_fails(fs_file_replace(scratch_path("."), NULL, 0), FEWSHOT_ERROR_IO,
+                 "not a regular file");
+    assert_fails(fs_file_replace(scratch_path("no/file"), NULL, 0), FEWSHOT_ERROR_NOT_FOUND,
+                 "no/file");
+    ck_assert_int_eq(mkfifo(scratch_path("pipe"), 0600), 0);
+    assert_fails(fs_file_read(scratch_path("pipe"), 9, &data, &size), FEWSHOT_ERROR_FORMAT, "pipe");
+}
+END_TEST
+
+START_TEST(every_real_type_reads_as_float)
+{
+    /* The first byte is skipped, because checkpoints do not align their tensors. */
+    static const unsigned char half[] = {0, 0x00, 0x3C, 0x00, 0xC1, 0x01, 0x00, 0x00, 0x7C};
+    static const unsigned char brain[] = {0, 0x80, 0x3F, 0x20, 0xC0, 0x80, 0x33, 0x80, 0x7F};
+    static const double wide[] = {1, -2.5, 0x1p-24, INFINITY};
+    const fs_tensor tensors[] = {fs_tensor_view(FS_F16, half + 1, FS_SHAPE(2, 2)),
+                                 fs_tensor_view(FS_BF16, brain + 1, FS_SHAPE(4)),
+                                 fs_tensor_view(FS_F64, wide, FS_SHAPE(4))};
+    for (size_t t = 0; t < FS_COUNT(tensors); t++) {
+        fs_tensor copy;
+        assert_ok(fs_tensor_copy(&copy, &tensors[t]));
+        for (size_t i = 0; i < FS_COUNT(wide); i++)
+            ck_assert(((float *)copy.data)[i] == wide[i]);
+        ck_assert_uint_eq(fs_find_non_finite(copy.data, 4), 3);
+        ck_assert_uint_eq(fs_find_non_finite(copy.data, 3), FEWSHOT_NONE);
+        fs_tensor_free(&copy);
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, options_are_parsed_and_checked);
+    tcase_add_test(tests, every_default_can_be_set_and_read_back);
+    tcase_add_test(tests, a_call_overrides_kept_options);
+    tcase_add_test(tests, names_sort_with_numbers_by_value);
+    tcase_add_test(tests, text_stays_valid_and_on_one_line);
+    tcase_add_test(tests, sizes_that_overflow_are_refused);
+    tcase_add_test(tests, replacing_a_file_follows_links_and_keeps_permissions);
+    tcase_add_test(tests, every_real_type_reads_as_float);
+}
