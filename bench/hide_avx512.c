@@ -1,5 +1,6 @@
-/* Preloaded, this makes a process see an AVX2 processor, since ONNX Runtime has no setting for that.
- * Linux turns each CPUID instruction into a SIGSEGV, whose handler gives the filtered answer. */
+/* Preloaded, this makes a process see an AVX2 processor, since ONNX Runtime has no setting for
+ * that. Linux turns each CPUID instruction into a SIGSEGV, whose handler gives the filtered answer.
+ */
 #include <asm/prctl.h>
 #include <cpuid.h>
 #include <signal.h>

@@ -5,10 +5,10 @@
 enum { MOST_PARAMETERS = 3 * (2 * FS_MAX_PARTS + 2) };
 
 static size_t list_parameters(const fs_step *step, const fs_parameter *list[MOST_PARAMETERS]) {
-    const fs_node *nodes[] = {&step->before, &step->node, &step->after};
+    const fs_node nodes[] = {step->before, step->node, step->after};
     size_t count = 0;
     for (size_t n = 0; n < FS_COUNT(nodes); n++) {
-        const fs_node *node = nodes[n];
+        const fs_node *node = &nodes[n];
         for (size_t i = 0; i <= node->part_count; i++) {
             const fs_affine pair =
                 i < node->part_count ? node->parts[i] : (fs_affine){node->mean, node->variance};

@@ -170,7 +170,7 @@ static vf column_steps(fs_matrix b) {
 static void rounding_drift(fs_matrix b, const float *row, float *drift) {
     const vf step = column_steps(b), scale = 1 / step;
     vf rows[LANES], sum = {0};
-    for (size_t first = 0; IS_INTEGER && first < b.rows; first += LANES) {
+    for (size_t first = 0; first < b.rows; first += LANES) {
         load_rows(b, first, rows);
         for (size_t i = 0; i < LANES && first + i < b.rows; i++) {
             const vf exact = rows[i] * scale;
@@ -189,7 +189,7 @@ static void pack(fs_matrix b, uint32_t *panel, size_t stride, float *steps, floa
             vf v[GROUP], word_sum = {0};
             UNROLL
             for (size_t j = 0; j < GROUP; j++) {
-                v[j] = IS_INTEGER ? rows[i + j] * scale : rows[i + j];
+                v[j] = rows[i + j] * scale;
                 word_sum += vi_to_float(vf_round(v[j]));
             }
             sum += word_sum;

@@ -60,6 +60,8 @@ INLINE void accumulate(const fs_panel_product *p, tile_cursor *at, tile_sums sum
     at->upcoming = upcoming;
 }
 
+// NOLINTBEGIN(clang-analyzer-deadcode.DeadStores): the float formats have no use for steps
+
 /* Turns the sums into real numbers and applies the epilogue, up to a ReLU. */
 INLINE void finish(const fs_panel_product *p, size_t row, tile_sums sums, size_t rows,
                    size_t vectors, size_t columns, bool residual) {
@@ -87,6 +89,8 @@ INLINE void finish(const fs_panel_product *p, size_t row, tile_sums sums, size_t
         }
     }
 }
+
+// NOLINTEND(clang-analyzer-deadcode.DeadStores)
 
 /* Only a product's last panel can be narrow, so few heights are worth their code there. */
 INLINE bool is_compiled(size_t rows, bool wide) {
@@ -207,7 +211,7 @@ const fs_tile_kernels KERNELS(fs_tile) = {
     .columns = (size_t)TILE_VECTORS * LANES,
     .multiply = multiply,
     .pack = pack,
-    .rounding_drift = rounding_drift,
+    .rounding_drift = IS_I8 ? rounding_drift : NULL,
     .convert_rows = convert_rows,
     .measure = measure,
     .quantum = quantum_for,

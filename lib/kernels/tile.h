@@ -86,7 +86,7 @@ typedef struct fs_tile_kernels {
     /* Packs at most `lanes` columns of B into a panel whose rows are `stride` words apart. */
     void (*pack)(fs_matrix b, uint32_t *panel, size_t stride, float *steps, float *sums);
 
-    /* What packing at most `lanes` columns as integers adds to their products with `row`. */
+    /* int8 only: what packing at most `lanes` columns adds to their products with `row`. */
     void (*rounding_drift)(fs_matrix b, const float *row, float *drift);
 
     /* Converts rows of A, which is not transposed, each with a quantum of its own, into rows

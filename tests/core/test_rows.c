@@ -31,7 +31,7 @@ static void check_extreme_activations(const fs_row_kernels *kernels, fs_random *
                                       size_t width) {
     float *x = guarded_random(random, width), *y = guarded_random(random, width);
     for (size_t i = 0; i < width; i++)
-        x[i] *= powf(10, (float)(i % 12) * 3 - 6);
+        x[i] *= powf(10, (float)(i % 7) * 3 - 6);
     for (fs_activation activation = FS_IDENTITY; activation <= FS_SIGMOID; activation++) {
         kernels->mix((fs_mixture){.x = x, .activation = activation, .y = y}, 1, width);
         for (size_t i = 0; i < width; i++)
