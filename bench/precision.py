@@ -37,7 +37,7 @@ def rates(support: Floats, queries: Floats, labels: list[str], shots: int, draws
         chosen = np.concatenate([random.choice(rows, shots, replace=False) for rows in members])
         prototypes = fewshot.Prototypes(support.shape[1])
         prototypes.add(support[chosen], truth[chosen].tolist())
-        answers = finetuner.fit(prototypes).predict(np.delete(queries, chosen, axis=0))
+        answers = finetuner.fit(prototypes).predict_embeddings(np.delete(queries, chosen, axis=0))
         right = np.array(answers.labels) == np.delete(truth, chosen)
         results.append((right.mean(), answers.unknown.mean()))
     return 100 * np.mean(results, axis=0)
