@@ -5,7 +5,7 @@ foreach _, codec : header_codecs
 endforeach
 linked = []
 foreach library : library_deps
-  if library.name() not in unlinked
+  if library.type_name() == 'library' or library.name() not in unlinked
     linked += library
   endif
 endforeach
