@@ -61,5 +61,14 @@ def class_files(folder: Path) -> dict[str, list[Path]]:
     return {c.name: sorted(c.iterdir()) for c in sorted(folder.iterdir()) if c.is_dir()}
 
 
+def ungrouped(images: list[Any], labels: list[str]) -> fewshot.Dataset:
+    """Each image is a group of its own, as published protocols do not look for near-duplicates."""
+    return fewshot.Dataset(images, labels, [str(i) for i in range(len(images))])
+
+
+def labels_of(files: list[Path]) -> list[str]:
+    return [file.parent.name for file in files]
+
+
 def percent(result: fewshot.Evaluation) -> str:
     return f"{100 * result.accuracy:.1f} ± {100 * (result.ci95 or 0):.1f}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import print_table
-from long_runs import Run, arguments_for, percent, run_once
+from long_runs import Run, arguments_for, labels_of, percent, run_once, ungrouped
 
 import fewshot
 
@@ -38,7 +38,8 @@ def train(objective: str, data: Path, runs: Path, threads: int) -> Run:
 def rows(objective: str, run: Run, data: Path, threads: int) -> Iterator[list[str]]:
     backbone = run.backbone
     novel, base = fewshot.Prototypes(backbone), fewshot.Calibrator(backbone)
-    novel.add_images(backbone, data / "novel", threads=threads)
+    files = sorted(data.glob("novel/*/*"))
+    novel.add_images(backbone, ungrouped(files, labels_of(files)), threads=threads)
     base.add_images(backbone, data / "base", threads=threads)
     for method, recipe in METHODS:
         tester = fewshot.Finetuner(

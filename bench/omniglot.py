@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from harness import print_table
-from long_runs import arguments_for, class_files, percent, run_once
+from long_runs import arguments_for, class_files, percent, run_once, ungrouped
 from PIL import Image
 
 import fewshot
@@ -37,7 +37,7 @@ def turned(folder: Path) -> fewshot.Dataset:
         for pixels in (np.asarray(Image.open(file).convert("L")) for file in files):
             images += [np.ascontiguousarray(np.rot90(pixels, turns)) for turns in range(4)]
             labels += [f"{label} {turns}" for turns in range(4)]
-    return fewshot.Dataset(images, labels)
+    return ungrouped(images, labels)
 
 
 def row(objective: str, data: Path, runs: Path, novel: fewshot.Dataset, threads: int) -> list[Any]:

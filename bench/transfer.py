@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 from harness import print_table
-from long_runs import arguments_for, class_files
+from long_runs import arguments_for, class_files, labels_of
 
 import fewshot
 
@@ -38,10 +38,6 @@ class Split:
             split.support += files[:shots]
             split.test += files[shots:]
         return split
-
-
-def labels_of(files: list[Path]) -> list[str]:
-    return [file.parent.name for file in files]
 
 
 def judge(answers: fewshot.Predictions, split: Split) -> dict[str, Any]:

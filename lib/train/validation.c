@@ -65,13 +65,19 @@ fewshot_status fs_validation_init(fs_validation *validation, const fewshot_datas
         status = choose_images(validation, &cache);
     fs_cache_free(&cache);
     FS_TRY(status);
-    validation->embeddings = fs_alloc(validation->roster.count, model->width * sizeof(float));
-    return validation->embeddings ? FEWSHOT_OK : FEWSHOT_ERROR_MEMORY;
+    const size_t count = validation->roster.count;
+    if (!(validation->embeddings = fs_alloc(count, model->width * sizeof(float))) ||
+        !(validation->groups = fs_alloc(count, sizeof(uint32_t))))
+        return FEWSHOT_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        validation->groups[i] = (uint32_t)i + 1;
+    return FEWSHOT_OK;
 }
 
 void fs_validation_free(fs_validation *validation) {
     fs_roster_free(&validation->roster);
     free(validation->embeddings);
+    free(validation->groups);
 }
 
 fewshot_status fs_validate(fs_validation *validation, const fs_model *model,
@@ -86,8 +92,9 @@ fewshot_status fs_validate(fs_validation *validation, const fs_model *model,
         method->extras.pair_weights = model->scorer.weight->tensor.data;
         method->extras.pair_bias = *(const float *)model->scorer.bias->tensor.data;
     }
-    const fs_named_examples data = {fs_roster_support(roster, validation->embeddings, model->width),
+    fs_named_examples data = {fs_roster_support(roster, validation->embeddings, model->width),
                                     .labels = roster->labels};
+    data.support.groups = validation->groups;
     json_t *report = json_array();
     const fewshot_status status = fs_evaluate_episodes(&data, method, 1, &method->options, &report);
     const json_t *figure = json_object_get(json_array_get(report, 0), "accuracy");
