@@ -45,6 +45,12 @@ bool load_data(cli_job *job, const char *path, label_need need, cli_data *data) 
            (need != LABELLED || check_labelled(data));
 }
 
+bool check_backbone_used(const cli_job *job) {
+    return job->data.images || !job->arguments.flags[FLAG_BACKBONE] ||
+           fail_usage("%s holds embeddings already, so --backbone would have no effect",
+                      job->data.path);
+}
+
 /* An array with no string in it is left out. */
 static void set_string(npy_strings *strings, size_t count, size_t row, const char *text) {
     if (text && !strings->items)

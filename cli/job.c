@@ -100,6 +100,8 @@ bool open_classifier_backbone(cli_job *job) {
         return ok(status);
     const char *given = job->arguments.flags[FLAG_BACKBONE];
     char *pinned = pinned_name(job->classifier);
+    if (!given && !pinned)
+        return fail("%s; if it has moved, name it with --backbone", fewshot_last_error());
     const bool fetched = fetch_missing(given ? given : pinned);
     free(pinned);
     return fetched && ok(fewshot_classifier_backbone(job->classifier, &job->backbone));
@@ -107,14 +109,16 @@ bool open_classifier_backbone(cli_job *job) {
 
 /* ---- Outputs ---- */
 
-static bool is_input(const command_line *arguments, const char *path) {
-    static const flag_id inputs[] = {FLAG_CALIBRATOR, FLAG_UNLABELLED};
+bool check_not_input(const cli_job *job, const char *path) {
+    const command_line *arguments = &job->arguments;
+    static const flag_id inputs[] = {FLAG_CALIBRATOR, FLAG_UNLABELLED, FLAG_VALIDATION,
+                                     FLAG_BACKBONE};
     bool found = false;
     for (size_t i = 0; i < arguments->count; i++)
         found |= same_file(path, arguments->operands[i]);
     for (size_t i = 0; i < COUNT(inputs); i++)
         found |= arguments->flags[inputs[i]] && same_file(path, arguments->flags[inputs[i]]);
-    return found;
+    return !found || fail_usage("%s is an input, and would be overwritten", path);
 }
 
 bool check_output(const cli_job *job, flag_id output) {
@@ -124,9 +128,7 @@ bool check_output(const cli_job *job, flag_id output) {
     /* "--report *.jpg" must not cost a photo. */
     if (output == FLAG_REPORT && !has_suffix(path, ".html") && !has_suffix(path, ".htm"))
         return fail_usage("--report takes a file name that ends in .html, not %s", path);
-    if (is_file(path) && is_input(&job->arguments, path))
-        return fail_usage("%s is an input, and would be overwritten", path);
-    return check_writable(path);
+    return check_writable(path) && check_not_input(job, path);
 }
 
 bool lock_output(cli_job *job, const char *path) {

@@ -38,6 +38,9 @@ typedef enum label_need { LABELLED, UNLABELLED, LABELLED_IF_POSSIBLE } label_nee
 bool load_data(cli_job *job, const char *path, label_need need, cli_data *data);
 bool load_images(cli_job *job, const char *path, label_need need, cli_data *data);
 
+/* Refuses --backbone if job->data is embedded already. */
+bool check_backbone_used(const cli_job *job);
+
 /* Fills `data->table` from its images, leaving out those that were skipped. */
 bool embed_data(cli_job *job, cli_data *data);
 
@@ -63,6 +66,7 @@ bool open_classifier_backbone(cli_job *job);
 
 /* Refuses, before the long work, a file that cannot be written or that is one of the inputs. */
 bool check_output(const cli_job *job, flag_id output);
+bool check_not_input(const cli_job *job, const char *path);
 
 /* Waits until no other fewshot is changing `path`, and keeps them out until the job ends. */
 bool lock_output(cli_job *job, const char *path);

@@ -51,6 +51,14 @@ static bool load_with_label(cli_job *job, const char *label) {
     return true;
 }
 
+static bool load_classes(cli_job *job, const char *path) {
+    if (load_data(job, path, LABELLED, &job->data))
+        return true;
+    if (is_file(path) || is_folder(path))
+        say("for examples of one class, give its name with --label");
+    return false;
+}
+
 static bool add_images(cli_job *job) {
     return open_classifier_backbone(job) &&
            ok(fewshot_classifier_add_images(job->classifier, job->data.images, job->options)) &&
@@ -74,8 +82,7 @@ bool run_add(cli_job *job) {
     const char *label = arguments->flags[FLAG_LABEL];
     if (!label && arguments->count > 2)
         return refuse_operands(arguments->command);
-    return (label ? load_with_label(job, label)
-                  : load_data(job, arguments->operands[1], LABELLED, &job->data)) &&
+    return (label ? load_with_label(job, label) : load_classes(job, arguments->operands[1])) &&
            begin_edit(job) && (job->data.images ? add_images(job) : add_embeddings(job));
 }
 

@@ -28,7 +28,7 @@ static json_t *measure_methods(cli_job *job, const char *methods) {
 static json_t *evaluate_methods(cli_job *job) {
     const bool ready = make_finetuner(job) &&
                        load_data(job, job->arguments.operands[0], LABELLED, &job->data) &&
-                       collect_prototypes(job, &job->data);
+                       check_backbone_used(job) && collect_prototypes(job, &job->data);
     return ready ? measure_methods(job, job->arguments.flags[FLAG_METHOD]) : NULL;
 }
 

@@ -33,12 +33,15 @@ static bool prepare_unlabelled(cli_job *job) {
     return ok_for(extra->path, status);
 }
 
+/* A bundle needs the backbone, and one that the user names must be that of the embeddings. */
 static bool fit_embeddings(cli_job *job) {
+    const char *const *flags = job->arguments.flags;
     const embeddings *unlabelled = &job->extra.table;
     return collect_prototypes(job, &job->data) && (!job->extra.path || prepare_unlabelled(job)) &&
            ok(fewshot_finetuner_fit(job->finetuner, job->prototypes, unlabelled->features,
                                     unlabelled->count, job->options, &job->classifier)) &&
-           (job->backbone || !job->arguments.flags[FLAG_BUNDLE] || open_classifier_backbone(job));
+           (job->backbone || !(flags[FLAG_BUNDLE] || flags[FLAG_BACKBONE]) ||
+            open_classifier_backbone(job));
 }
 
 bool run_fit(cli_job *job) {
@@ -98,6 +101,7 @@ bool run_calibrate(cli_job *job) {
     const char *output = job->arguments.flags[FLAG_OUTPUT];
     if (!check_output(job, FLAG_OUTPUT) ||
         !load_data(job, job->arguments.operands[0], LABELLED, &job->data) ||
+        !check_backbone_used(job) ||
         !(job->data.images ? calibrate_images(job) : calibrate_embeddings(job)) || interrupted() ||
         !ok(fewshot_calibrator_save(job->calibrator, output)))
         return false;
@@ -132,8 +136,9 @@ bool run_train(cli_job *job) {
     const label_need need =
         strcmp(arguments->flags[FLAG_OBJECTIVE], "mae") != 0 ? LABELLED : UNLABELLED;
     fewshot_backbone *trained;
-    if (!check_exclusive(arguments, FLAG_ARCH, FLAG_BACKBONE) || !check_folder_writable(folder) ||
-        !make_finetuner(job) || !load_images(job, arguments->operands[0], need, &job->data) ||
+    if (!check_exclusive(arguments, FLAG_ARCH, FLAG_BACKBONE) || !check_not_input(job, folder) ||
+        !check_folder_writable(folder) || !make_finetuner(job) ||
+        !load_images(job, arguments->operands[0], need, &job->data) ||
         (validation && !load_images(job, validation, LABELLED, &job->extra)) || !open_start(job))
         return false;
     const fewshot_status status =

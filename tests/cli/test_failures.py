@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import resource
+import shutil
 import signal
 import stat
 from pathlib import Path
@@ -42,6 +43,7 @@ def test_usage_errors(fewshot, snapshot):
         ("train base -o net", "--objective"),
         ("train base -o net --objective classify --arch conv5", "conv5"),
         ("train base -o net --objective classify --arch conv4 --backbone a/b", "not both"),
+        ("train base -o test --objective classify --backbone test/", "overwritten"),
         ("info --examples", "FILE"),
     ]:
         assert culprit in fewshot.refuses(*line.split(), status=2), line
@@ -69,6 +71,15 @@ def test_bad_inputs(fewshot, snapshot):
     ]:
         assert culprit in fewshot.refuses(*line.split()), line
     assert snapshot() == before
+
+
+def test_advice(fewshot, tiny_backbone):
+    assert "--label" in fewshot("add", "birds.fewshot", "finch", status=1).err
+    shutil.copytree(tiny_backbone, "net")
+    fewshot("fit", "photos", "-o", "model", "--backbone", "net")
+    Path("net").rename("moved")
+    assert "--backbone" in fewshot.refuses("predict", "model", "new.jpg")
+    assert "\tsparrow\t" in fewshot("predict", "model", "new.jpg", "--backbone", "moved").out
 
 
 @pytest.fixture

@@ -187,6 +187,9 @@ def test_embeddings_of_another_origin(fewshot, fitted):
         ("fit", "photos", "-o", "new", "--method", "cosine", "--unlabelled", "other.npz"),
     ]:
         assert "other.npz" in fewshot.refuses(*arguments)
+    other = ("--backbone", "microsoft/resnet-50")
+    assert "resnet-50" in fewshot.refuses("fit", "other.npz", "-o", "new", *other)
+    assert "no effect" in fewshot.refuses("evaluate", "other.npz", *other, status=2)
     assert "external" in fewshot.refuses("predict", "model", "new.jpg")
 
 
