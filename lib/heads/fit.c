@@ -152,7 +152,10 @@ static fewshot_status find_factor(const fitting *f, float *factor) {
     }
     const fs_scorer scorer = {head->method->scoring, head->weights, f->lesson.examples};
     const bool refits = head->method->learn && !f->extras.weights;
-    FS_TRY(fs_calibrate(&f->hold_out, &scorer, refits ? learn : NULL, f, factor));
+    fs_hold_out plan = f->hold_out;
+    if (fs_option_given(&head->settings, FS_OPTION_HEAD_RATE)) /* each round is a long descent */
+        plan.rounds = fs_min(plan.rounds, 3);
+    FS_TRY(fs_calibrate(&plan, &scorer, refits ? learn : NULL, f, factor));
     *factor /= or_one(f->extras.temperature_factor);
     return FEWSHOT_OK;
 }

@@ -153,8 +153,9 @@ static fewshot_status draw(const fs_compute *compute, const gaussians *g, size_t
             out.residual = out.data;
         }
         compute->vector->normals(fs_random_bits(&random), normals, some * n.rank);
-        status = fs_matmul(compute->gemm, compute->threads, fs_dense(normals, some, n.rank),
-                           fs_dense(n.factor, n.rank, width), out);
+        /* Rounding to 16 bits is nothing beside the noise itself, and halves the time. */
+        status = fs_matmul(fs_gemm_at(compute->gemm, FS_FORMAT_I16), compute->threads,
+                           fs_dense(normals, some, n.rank), fs_dense(n.factor, n.rank, width), out);
     }
     free(n.mean);
     if (!status && fs_find_non_finite(points, count * width) != FEWSHOT_NONE)

@@ -1,6 +1,6 @@
-/* Near-duplicates are found without any threshold on the embeddings' own scale: a burst is a set of
- * examples that are much closer to each other than is usual in their class, and closer to each
- * other than to any other example. Distances are 1 - cosine. */
+/* Near-duplicates are found without any threshold on the embeddings' own scale. A burst is a set of
+ * examples that are much closer to each other than is usual in their class, and further from all
+ * others than chance would leave them. Distances are 1 - cosine. */
 #include "heads/groups.h"
 
 #include <math.h>
@@ -11,11 +11,14 @@
 
 static const float OF_USUAL_DISTANCE = 0.45f;
 
-/* A class that is all one burst has no usual distance, and is measured against the other classes.
+/* In a smooth cloud of D dimensions, k points are closer together than t times the distance to the
+ * next with a probability of about t^((k - 1) D / 2). Real classes have a dozen dimensions or more.
  */
-static const float OF_CLASS_DISTANCE = 0.003f, CAUTIOUSLY_OF_CLASS_DISTANCE = 0.15f;
-static const float LONE_CLASS_DISTANCE = 0.25f, ROUNDING = 1e-6f;
-enum { LONGEST_LONE_BURST = 10 };
+static const float CHANCE = 0.01f;
+enum { USUAL_DIMENSIONS = 14 };
+
+/* Copies need no usual distance: they are measured against the distance between classes. */
+static const float OF_SEPARATION = 1e-4f, ROUNDING = 1e-6f;
 
 /* A class past the block size is dealt into blocks of similar examples, several times over. */
 enum {
@@ -30,7 +33,6 @@ typedef struct grouping {
     fs_examples examples;
     const fs_moments *moments;
     const uint32_t *given;
-    bool cautious;
     size_t block, jobs;
     uint32_t *leaders; /* a forest over the examples, in which a parent is never later */
 } grouping;
@@ -64,7 +66,7 @@ typedef struct block {
      * each. Every single-linkage cluster is a run of this order. */
     uint32_t *order;
     float *links;
-    float limit;
+    float limit, dimensions;
 } block;
 
 static float usual_distance(const block *b) {
@@ -114,7 +116,8 @@ static void find_bursts(const block *b, size_t first, size_t end, uint32_t *lead
         for (size_t i = cut + 1; i < end; i++)
             cut = b->links[i] > b->links[cut] ? i : cut;
         const float isolation = fminf(b->links[first], end < b->count ? b->links[end] : INFINITY);
-        const float limit = fmaxf(fminf(b->limit, isolation), ROUNDING);
+        const float margin = powf(CHANCE, 2 / (b->dimensions * (float)(end - first - 1)));
+        const float limit = fmaxf(fminf(b->limit, margin * isolation), ROUNDING);
         /* The two ends are a quick look that spares most chains the full count. */
         const float ends = b->distances[b->order[first] * b->count + b->order[end - 1]];
         if (b->links[cut] < b->limit && ends < 3 * limit && mean_distance(b, first, end) < limit)
@@ -184,22 +187,15 @@ static fewshot_status deal(const fs_compute *compute, const grouping *g, size_t 
     return FEWSHOT_OK;
 }
 
-static float lone_burst_limit(const grouping *g, size_t c) {
-    const size_t classes = g->examples.class_count;
-    const bool small = fs_class_size(&g->examples, c) <= LONGEST_LONE_BURST;
-    if (classes == 1)
-        return g->cautious && small ? CAUTIOUSLY_OF_CLASS_DISTANCE * LONE_CLASS_DISTANCE : ROUNDING;
-    const float share = g->cautious && small ? CAUTIOUSLY_OF_CLASS_DISTANCE : OF_CLASS_DISTANCE;
-    return fmaxf(share * g->moments->separation, ROUNDING);
-}
-
 static fewshot_status group_class(const fs_compute *compute, const grouping *g, size_t c) {
     const fs_examples *examples = &g->examples;
     const size_t size = fs_class_size(examples, c), room = fs_min(size, g->block);
     keyed *members = fs_alloc(size * sizeof(keyed) + room * (examples->width + room + 2) * 4, 1);
     if (!members)
         return FEWSHOT_ERROR_MEMORY;
-    block b = {.rows = (float *)(members + size), .limit = lone_burst_limit(g, c)};
+    block b = {.rows = (float *)(members + size),
+               .limit = fmaxf(OF_SEPARATION * g->moments->separation, ROUNDING),
+               .dimensions = (float)fs_min(fs_max(examples->width - 1, 1), USUAL_DIMENSIONS)};
     b.distances = b.rows + room * examples->width;
     b.links = b.distances + room * room;
     b.order = (uint32_t *)(b.links + room);
@@ -253,10 +249,9 @@ static fewshot_status join_given(const grouping *g, size_t *ungrouped) {
 }
 
 fewshot_status fs_find_groups(const fs_examples *examples, const fs_moments *moments,
-                              const uint32_t *given, bool cautious, uint32_t *groups,
-                              size_t *group_count) {
+                              const uint32_t *given, uint32_t *groups, size_t *group_count) {
     enum { EXAMPLES_PER_JOB = 512 };
-    grouping g = {fs_transformed(examples, FS_UNIT), moments, given, cautious, .leaders = groups};
+    grouping g = {fs_transformed(examples, FS_UNIT), moments, given, .leaders = groups};
     g.block = fs_min(fs_max(PAIR_BUDGET / examples->count, SMALLEST_BLOCK), LARGEST_BLOCK);
     for (size_t i = 0; i < examples->count; i++)
         groups[i] = (uint32_t)i;
@@ -277,8 +272,8 @@ static void mention_tight_classes(const fs_examples *examples, const fs_moments 
     for (size_t c = 0; c < examples->class_count; c++) {
         const size_t first = examples->starts[c], last = examples->starts[c + 1] - 1;
         tight += !(support->groups && support->groups[examples->rows[first]]) &&
-                 groups[first] != groups[last] && last - first < LONGEST_LONE_BURST &&
-                 moments->spreads[c] < CAUTIOUSLY_OF_CLASS_DISTANCE * moments->separation;
+                 groups[first] != groups[last] && last - first < FS_LONGEST_LONE_BURST &&
+                 moments->spreads[c] < FS_LONE_BURST_DISTANCE * moments->separation;
     }
     if (tight)
         fs_notice(
@@ -302,8 +297,8 @@ fewshot_status fs_support_groups(const fs_support *support, const fewshot_option
     fs_moments moments = {0};
     fewshot_status status = fs_examples_sort(&view, &sorted);
     status = status ? status : fs_measure_moments(&sorted, &moments);
-    status = status ? status
-                    : fs_find_groups(&sorted, &moments, support->groups, false, found, group_count);
+    status =
+        status ? status : fs_find_groups(&sorted, &moments, support->groups, found, group_count);
     for (size_t i = 0; !status && i < sorted.count; i++)
         groups[sorted.rows[i]] = found[i];
     if (!status)

@@ -84,8 +84,11 @@ fewshot_status fs_plan_hold_out(const fs_examples *examples, const fs_moments *m
     plan->folds = plan->groups + count;
     plan->marks = (bool *)(plan->folds + count);
     size_t group_count;
-    FS_TRY(fs_find_groups(&plan->sample, moments, given_groups, true, plan->groups, &group_count));
+    FS_TRY(fs_find_groups(&plan->sample, moments, given_groups, plan->groups, &group_count));
     deal_groups(plan, fs_max(count_folds(plan), 1), group_count);
+    const bool small = examples->count <= FS_LONGEST_LONE_BURST * examples->class_count;
+    for (size_t i = 0; small && i < count; i++)
+        plan->may_be_bursts |= !given_groups || !given_groups[plan->sample.rows[i]];
     return FEWSHOT_OK;
 }
 

@@ -11,6 +11,7 @@ typedef struct fs_hold_out {
     size_t rounds;      /* the folds that are worth a fit; 0 if nothing can be held out */
     size_t most_held;   /* examples, over all rounds */
     size_t independent; /* about how many groups those are */
+    bool may_be_bursts; /* whether classes are small enough to be one unmarked burst each */
 } fs_hold_out;
 
 /* The result is for fs_hold_out_free() whether or not the call fails. */

@@ -14,7 +14,7 @@ typedef struct fs_lesson {
 } fs_lesson;
 
 static inline bool fs_is_published(const fewshot_options *settings) {
-    return fs_option_is(settings, FS_OPTION_RECIPE, "published");
+    return fs_option_int(settings, FS_OPTION_RECIPE) != 0;
 }
 
 static inline float fs_setting(const fs_lesson *lesson, fs_option option) {

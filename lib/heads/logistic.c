@@ -16,6 +16,9 @@
 /* The input that the biases multiply: about the deviation along a main direction. */
 static const float BIAS_INPUT = 0.3f;
 
+/* Drawn points leave the weights uncertain by far more than the looser one does. */
+static const float TOLERANCE = 2e-5f, TOLERANCE_IF_DRAWN = 5e-4f;
+
 typedef struct regression {
     const fs_lesson *lesson;
     const fs_compute *compute;
@@ -145,9 +148,11 @@ static fewshot_status regress(regression *r, float *layer) {
     FS_TRY(fs_batch_new(r->compute, inputs, classes, false, &r->examples));
     if (variations.count)
         FS_TRY(fs_batch_new(r->compute, variations, classes, false, &r->variations));
+    const bool drawn = fs_option_int(lesson->settings, FS_OPTION_DC_SAMPLES) > 0;
     const fs_convex_problem problem = {
         classes * inputs.width, evaluate, r,
-        (size_t)fs_option_int(lesson->settings, FS_OPTION_HEAD_STEPS), .tolerance = 2e-5f};
+        (size_t)fs_option_int(lesson->settings, FS_OPTION_HEAD_STEPS),
+        .tolerance = drawn ? TOLERANCE_IF_DRAWN : TOLERANCE};
     float *solution = fs_calloc(problem.size, sizeof *solution);
     if (!solution)
         return FEWSHOT_ERROR_MEMORY;

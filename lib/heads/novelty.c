@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "heads/groups.h"
 #include "heads/scores.h"
 
 /* With one class and nothing to hold out, there is no distance to compare with. */
@@ -75,6 +76,16 @@ static float lenient_threshold(const fs_moments *moments, size_t classes) {
                         : separation * (1.15f + 0.1f / (float)classes - separation / 3);
 }
 
+/* If each class may be a single burst, its held-out distances say nothing about new images. The
+ * more they look like a burst's, the more of the lenient threshold is kept. */
+static float guard_against_bursts(const fs_hold_out *plan, size_t classes, float quantile) {
+    if (!plan->may_be_bursts)
+        return 0;
+    const float lenient = lenient_threshold(plan->moments, classes);
+    const float suspicion = 2 - quantile / (FS_LONE_BURST_DISTANCE * lenient + 1e-30f);
+    return 0.9f * lenient * fminf(suspicion, 1);
+}
+
 /* Few held-out distances understate the tail, so they are drawn towards the lenient threshold. */
 static float temper(const fs_hold_out *plan, size_t classes, float quantile) {
     const float separation = plan->moments->separation;
@@ -97,8 +108,11 @@ fewshot_status fs_novelty_threshold(const fs_hold_out *plan, size_t classes, flo
     s.anchors = s.distances + most;
     s.scratch = s.anchors + anchors;
     const fewshot_status status = fs_run_hold_out(plan, measure_fold, &s);
-    if (!status)
-        *threshold = temper(plan, classes, fs_quantile(s.distances, s.count, 1 - rate));
+    if (!status) {
+        const float quantile = fs_quantile(s.distances, s.count, 1 - rate);
+        *threshold =
+            fmaxf(temper(plan, classes, quantile), guard_against_bursts(plan, classes, quantile));
+    }
     free(s.distances);
     return status;
 }

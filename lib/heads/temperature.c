@@ -125,7 +125,7 @@ fewshot_status fs_calibrate(const fs_hold_out *plan, const fs_scorer *scorer, fs
     fewshot_status status = measure_gap(&e, scorer, &gap);
     status = status ? status : fs_run_hold_out(plan, score_fold, &e);
     if (!status) {
-        weigh(&e, plan->independent);
+        weigh(&e, e.count ? fs_divide_up(plan->independent * e.count, plan->most_held) : 0);
         *factor = (float)(USUAL_FACTOR * exp(e.count ? best_log_factor(&e) : 0) / gap);
     }
     free(layout.base);
