@@ -58,7 +58,10 @@ def main() -> None:
     runs = {name: train(name, given.data, given.runs, given.threads) for name in given.objectives}
     print_table(
         ["Objective", "Processor seconds", "Loading"],
-        ([k, f"{run.processor_seconds:.0f}", f"{run.loading_share:.1%}"] for k, run in runs.items()),
+        (
+            [k, f"{run.processor_seconds:.0f}", f"{run.loading_share:.1%}"]
+            for k, run in runs.items()
+        ),
     )
     print_table(
         ["Objective", "Method", "Recipe", "1 shot", "5 shots"],

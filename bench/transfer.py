@@ -88,7 +88,9 @@ def row(given: Any, name: str, contender: str) -> list[Any]:
             measure = partial(pytorch, split, given.threads, seed)
         else:
             options = dict(setting.split("=") for setting in f"method={contender}".split())
-            measure = partial(ours, split, given.backbone, threads=given.threads, seed=seed, **options)
+            measure = partial(
+                ours, split, given.backbone, threads=given.threads, seed=seed, **options
+            )
         results.append(once(given.runs / key, measure))
     shares = [f"{mean(r[key] for r in results):.1%}" for key in ("error", "doubt", "unknown")]
     each = ", ".join(f"{100 * r['error']:.1f}" for r in results)

@@ -80,6 +80,7 @@ static json_t *identity_of(const pretraining *job) {
                                  (json_int_t)job->model->preprocessing.side, "images",
                                  (json_int_t)job->roster.count, "image_checksum",
                                  checksum_json(fs_cache_checksum(&job->cache, &job->roster)));
+    fs_json_put(&identity, "pooling", fs_json_count(job->model->pooling));
     fs_json_put(&identity, "validation_checksum",
                 job->validation.dataset ? checksum_json(job->validation.checksum) : json_null());
     fs_json_extend(&identity, fs_regimen_to_json(&job->regimen));

@@ -93,7 +93,7 @@ fewshot_status fs_validate(fs_validation *validation, const fs_model *model,
         method->extras.pair_bias = *(const float *)model->scorer.bias->tensor.data;
     }
     fs_named_examples data = {fs_roster_support(roster, validation->embeddings, model->width),
-                                    .labels = roster->labels};
+                              .labels = roster->labels};
     data.support.groups = validation->groups;
     json_t *report = json_array();
     const fewshot_status status = fs_evaluate_episodes(&data, method, 1, &method->options, &report);

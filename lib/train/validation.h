@@ -10,7 +10,7 @@ typedef struct fs_validation {
     fs_roster roster;
     fs_contestant method; /* its options describe the episodes too */
     float *embeddings;
-    uint32_t *groups; /* one for each image, or the episodes would change with the embeddings */
+    uint32_t *groups;  /* one for each image, or the episodes would change with the embeddings */
     uint32_t checksum; /* of the images and the episodes */
 } fs_validation;
 
