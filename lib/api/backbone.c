@@ -124,7 +124,7 @@ static fewshot_status locate_recorded(const fs_identity *identity, fs_location *
     return fs_locate_in_cache(identity->name, identity->commit, location);
 }
 
-static fewshot_status open_recorded(const fs_identity *identity, fs_saved *bundle,
+static fewshot_status open_recorded(const fs_identity *identity, const fs_saved *bundle,
                                     const fewshot_options *options, fewshot_backbone **backbone) {
     if (!identity->fingerprint)
         return fs_fail(FEWSHOT_ERROR_MISMATCH,
@@ -150,7 +150,7 @@ static fewshot_status open_recorded(const fs_identity *identity, fs_saved *bundl
     return open_located(&location, recorded, &settings, backbone);
 }
 
-fewshot_status fs_backbone_open_identity(const char *identity, fs_saved *bundle,
+fewshot_status fs_backbone_open_identity(const char *identity, const fs_saved *bundle,
                                          const fewshot_options *options,
                                          fewshot_backbone **backbone) {
     *backbone = NULL;

@@ -89,24 +89,18 @@ bool fs_model_is_bundled(const fs_saved *saved) {
     return json_object_get(saved->fields, "model");
 }
 
-static fewshot_status import(fs_model *model, fs_saved *saved, const fewshot_options *options) {
+static fewshot_status import(fs_model *model, const fs_saved *saved,
+                             const fewshot_options *options) {
     const fs_config field = {.object = json_object_get(saved->fields, "model")};
     model->config = json_incref(fs_config_value(&field, "config"));
     model->preprocessor = json_incref(fs_config_value(&field, "preprocessor"));
     FS_TRY(fs_model_declare(model));
-    FS_TRY(fs_model_bind(model, 0, &saved->file, 1, BODY, !saved->file.mapped));
-    FS_TRY(fs_extras_settle(model, saved, fs_config_value(&field, "extras"), options));
-    if (!saved->file.mapped)
-        return FEWSHOT_OK;
-    model->files = fs_memdup(&saved->file, 1, sizeof saved->file);
-    if (!model->files)
-        return FEWSHOT_ERROR_MEMORY;
-    model->file_count = 1;
-    saved->file = (fs_safetensors){0};
-    return FEWSHOT_OK;
+    FS_TRY(fs_model_bind(model, 0, &saved->file, 1, BODY, true));
+    return fs_extras_settle(model, saved, fs_config_value(&field, "extras"), options);
 }
 
-fewshot_status fs_model_import(fs_saved *saved, const fewshot_options *options, fs_model **model) {
+fewshot_status fs_model_import(const fs_saved *saved, const fewshot_options *options,
+                               fs_model **model) {
     fs_model *made = fs_calloc(1, sizeof *made);
     const fewshot_status status = made ? import(made, saved, options) : FEWSHOT_ERROR_MEMORY;
     if (status)

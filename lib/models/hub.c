@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -25,11 +24,6 @@ static size_t count_parts(const char *text) {
 
 static bool is_commit(const char *text) {
     return strspn(text, "0123456789abcdef") == FS_COMMIT_SIZE - 1 && !text[FS_COMMIT_SIZE - 1];
-}
-
-static bool is_folder(const char *path) {
-    struct stat about;
-    return !stat(path, &about) && S_ISDIR(about.st_mode);
 }
 
 static const char *variable(const char *name) {
@@ -97,11 +91,13 @@ fewshot_status fs_locate_in_cache(const char *name, const char *revision, fs_loc
         resolve_revision(repository, revision ? revision : "main", location->commit);
     if (status && status != FEWSHOT_ERROR_NOT_FOUND)
         return status;
-    if (!status &&
+    if (!status) {
+        struct stat about;
         fs_format(location->folder, sizeof location->folder, "%s/snapshots/%s", repository,
-                  location->commit) &&
-        is_folder(location->folder))
-        return FEWSHOT_OK;
+                  location->commit);
+        if (!stat(location->folder, &about) || errno != ENOENT) /* opening it meets other trouble */
+            return FEWSHOT_OK;
+    }
     const char *at = revision ? "@" : "";
     revision = revision ? revision : "";
     return fs_fail(FEWSHOT_ERROR_NOT_FOUND,
@@ -110,19 +106,26 @@ fewshot_status fs_locate_in_cache(const char *name, const char *revision, fs_loc
                    name, at, revision, root, name, at, revision);
 }
 
-fewshot_status fs_locate_model(const char *model, fs_location *location) {
-    if (is_folder(model)) {
-        location->commit[0] = '\0';
-        if (!realpath(model, location->folder))
-            return fs_fail_errno("%s", model);
-        memcpy(location->name, location->folder, strlen(location->folder) + 1);
-        return FEWSHOT_OK;
-    }
-    if (!access(model, F_OK))
+static fewshot_status locate_folder(const char *path, const struct stat *about,
+                                    fs_location *location) {
+    if (!S_ISDIR(about->st_mode))
         return fs_fail(FEWSHOT_ERROR_FORMAT,
                        "backbone %s: a file, but the folder that holds config.json is needed",
-                       model);
-    if (*model == '/' || *model == '.')
+                       path);
+    if (!realpath(path, location->folder))
+        return fs_fail_errno("backbone %s", path);
+    memcpy(location->name, location->folder, strlen(location->folder) + 1);
+    location->commit[0] = '\0';
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_locate_model(const char *model, fs_location *location) {
+    struct stat about;
+    if (!stat(model, &about))
+        return locate_folder(model, &about, location);
+    /* A service may run in a folder that it cannot search, and still has its cache. */
+    const bool may_be_absent = errno == ENOENT || errno == ENOTDIR || errno == EACCES;
+    if (!may_be_absent || *model == '/' || *model == '.')
         return fs_fail_errno("backbone %s", model);
     char name[PATH_MAX];
     fs_format(name, sizeof name, "%s", model);

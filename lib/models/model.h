@@ -131,6 +131,6 @@ fewshot_status fs_model_save(const fs_model *model, const char *folder);
 void fs_model_export(const fs_model *model, fs_draft *draft);
 bool fs_model_is_bundled(const fs_saved *saved);
 
-/* If the file is mapped, the model takes it over and leaves `saved->file` zeroed, so read
- * everything else first. Borrowed bytes are copied. */
-fewshot_status fs_model_import(fs_saved *saved, const fewshot_options *options, fs_model **model);
+/* Copies the weights, so that the file may be overwritten while the model is in use. */
+fewshot_status fs_model_import(const fs_saved *saved, const fewshot_options *options,
+                               fs_model **model);

@@ -69,10 +69,11 @@ fewshot_status fs_model_bind(fs_model *model, size_t first, const fs_safetensors
             return fs_fail(FEWSHOT_ERROR_UNSUPPORTED, "tensor %s%s is not F32, F16, BF16 or F64",
                            prefix, name);
         FS_TRY(fs_tensor_expect(found, name, tensor->rank, tensor->shape));
-        if (copies)
+        *tensor = *found;
+        if (copies) {
             FS_TRY(fs_tensor_copy(tensor, found));
-        else
-            *tensor = *found;
+            fs_tensor_drop_pages(found, 0, fs_tensor_count(found));
+        }
     }
     for (size_t i = 0; i < file_count; i++)
         FS_TRY(refuse_leftovers(model, &files[i], prefix));

@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "fixtures.h"
 
@@ -117,6 +118,8 @@ START_TEST(survives_bundling)
         fs_backbone_open_identity(fewshot_backbone_identity(original), &saved, NULL, &bundled));
     fs_saved_close(&saved);
     free(bytes);
+    if (path)
+        ck_assert_int_eq(truncate(path, 0), 0);
     ck_assert(!fs_backbone_is_findable(bundled));
     ck_assert_str_eq(fewshot_backbone_identity(bundled), fewshot_backbone_identity(original));
     assert_same_backbone(original, bundled);
