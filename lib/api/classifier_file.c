@@ -103,7 +103,7 @@ fewshot_status fs_classifier_import(const fs_saved *saved, const fewshot_options
 
 /* A bundle must be taken while the file is open, and weights that the caller names are checked at
  * once. Any other backbone waits for the first image. */
-static fewshot_status open_backbone_if_due(fs_saved *saved, fs_recipe *recipe) {
+static fewshot_status open_backbone_if_due(const fs_saved *saved, fs_recipe *recipe) {
     const bool named = fs_option_given(&recipe->options, FS_OPTION_BACKBONE);
     if (!recipe->origin.identity || !(named || recipe->bundled))
         return FEWSHOT_OK;

@@ -150,6 +150,10 @@ WRAP(int, fstat64, int file, struct stat *about) {
     return strikes(FAULT_READ) ? -1 : __real_fstat64(file, about);
 }
 
+WRAP(int, stat64, const char *path, struct stat *about) {
+    return strikes(FAULT_READ) ? -1 : __real_stat64(path, about);
+}
+
 WRAP(DIR *, opendir, const char *path) {
     return strikes(FAULT_READ) ? NULL : __real_opendir(path);
 }
@@ -172,6 +176,14 @@ WRAP(ssize_t, write, int file, const void *data, size_t size) {
     return strikes(FAULT_WRITE) ? -1 : __real_write(file, data, some_of(size));
 }
 
+WRAP(int, mkdir, const char *path, mode_t mode) {
+    return strikes(FAULT_WRITE) ? -1 : __real_mkdir(path, mode);
+}
+
+WRAP(char *, mkdtemp, char *pattern) {
+    return strikes(FAULT_WRITE) ? NULL : __real_mkdtemp(pattern);
+}
+
 /* It waits for no disk: these files need not outlive a power cut. */
 WRAP(int, fsync, int file) {
     (void)file;
@@ -180,6 +192,10 @@ WRAP(int, fsync, int file) {
 
 WRAP(int, renameat, int from_folder, const char *from, int to_folder, const char *to) {
     return strikes(FAULT_RENAME) ? -1 : __real_renameat(from_folder, from, to_folder, to);
+}
+
+WRAP(int, rename, const char *from, const char *to) {
+    return __wrap_renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
 WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes,

@@ -5,8 +5,8 @@ samples = declare_dependency(
 
 wrapped = [
   'malloc', 'calloc', 'realloc', 'posix_memalign', 'free', 'mmap64', 'munmap',
-  'open64', 'openat64', 'fstat64', 'opendir', 'readdir64', 'read', 'write', 'fsync', 'renameat',
-  'pthread_create',
+  'open64', 'openat64', 'fstat64', 'stat64', 'opendir', 'readdir64', 'read',
+  'write', 'fsync', 'mkdir', 'mkdtemp', 'rename', 'renameat', 'pthread_create',
 ]
 faults = declare_dependency(
   sources: 'faults.c',

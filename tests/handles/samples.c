@@ -115,6 +115,19 @@ fewshot_classifier *fitted_on_squares(const fewshot_backbone *backbone, const ch
     return classifier;
 }
 
+void handles_clear(handles *all) {
+    fewshot_options_free(all->options);
+    fewshot_dataset_free(all->images);
+    fewshot_backbone_free(all->backbone);
+    fewshot_prototypes_free(all->set);
+    fewshot_calibrator_free(all->calibrator);
+    fewshot_finetuner_free(all->finetuner);
+    fewshot_classifier_free(all->classifier);
+    fewshot_free(all->json);
+    fewshot_free(all->bytes);
+    *all = (handles){0};
+}
+
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
     for (size_t at = 0; at < size; at += sizeof hash) {
         uint64_t word = 0;

@@ -34,6 +34,22 @@ void add_squares(fewshot_dataset *dataset, size_t first, size_t count);
 fewshot_dataset *squares(size_t first, size_t count);
 fewshot_classifier *fitted_on_squares(const fewshot_backbone *backbone, const char *settings);
 
+/* Room for one of everything that the library hands out. */
+typedef struct handles {
+    fewshot_options *options;
+    fewshot_dataset *images;
+    fewshot_backbone *backbone;
+    fewshot_prototypes *set;
+    fewshot_calibrator *calibrator;
+    fewshot_finetuner *finetuner;
+    fewshot_classifier *classifier;
+    char *json;
+    void *bytes;
+    size_t size;
+} handles;
+
+void handles_clear(handles *all);
+
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
 
 /* Hashes of every output for a fixed batch of points, and of squares. */

@@ -19,41 +19,17 @@ static bool spoils(void) {
     for (turn = 0; seen = 0, check_turn(call, #call); turn++)                                      \
     continue
 
-static struct handles {
-    fewshot_options *options;
-    fewshot_dataset *images;
-    fewshot_backbone *backbone;
-    fewshot_prototypes *set;
-    fewshot_calibrator *calibrator;
-    fewshot_finetuner *finetuner;
-    fewshot_classifier *classifier;
-    char *json;
-} in, out;
-
+static handles in, out;
 static const char *path, *identity, *const labels[] = {"blue", "red"};
 static float rows[2 * WIDTH] = {1, [WIDTH + 1] = 1}, floats[6 * WIDTH];
-static void *bytes;
-static size_t size;
-
-static void free_handles(struct handles *all) {
-    fewshot_options_free(all->options);
-    fewshot_dataset_free(all->images);
-    fewshot_backbone_free(all->backbone);
-    fewshot_prototypes_free(all->set);
-    fewshot_calibrator_free(all->calibrator);
-    fewshot_finetuner_free(all->finetuner);
-    fewshot_classifier_free(all->classifier);
-    fewshot_free(all->json);
-    *all = (struct handles){0};
-}
 
 static bool check_turn(fewshot_status status, const char *call) {
     const bool spoilt = turn < seen;
     const bool refused = status == FEWSHOT_ERROR_ARGUMENT || status == FEWSHOT_ERROR_MISMATCH;
     ck_assert_msg(spoilt ? refused : !status, "%s, turn %zu: status %d, %s", call, turn, status,
                   fewshot_last_error());
-    ck_assert(!spoilt || !memcmp(&out, &(struct handles){0}, sizeof out));
-    free_handles(&out);
+    ck_assert(!spoilt || !memcmp(&out, &(handles){0}, sizeof out));
+    handles_clear(&out);
     return spoilt;
 }
 
@@ -70,9 +46,7 @@ static void set_up(void) {
 }
 
 static void tear_down(void) {
-    free_handles(&in);
-    fewshot_free(bytes);
-    bytes = NULL;
+    handles_clear(&in);
 }
 
 START_TEST(of_the_library_options_and_datasets)
@@ -136,8 +110,8 @@ START_TEST(of_prototype_sets)
     EACH(fewshot_prototypes_classify(P(in.set), NULL, 0, WIDTH, NULL, NULL, 0));
     EACH(fewshot_prototypes_save(P(in.set), P(path)));
     EACH(fewshot_prototypes_load(P(path), P(&out.set)));
-    EACH(fewshot_prototypes_save_bytes(P(in.set), P(&bytes), P(&size)));
-    EACH(fewshot_prototypes_load_bytes(P(bytes), size, P(&out.set)));
+    EACH(fewshot_prototypes_save_bytes(P(in.set), P(&in.bytes), P(&in.size)));
+    EACH(fewshot_prototypes_load_bytes(P(in.bytes), in.size, P(&out.set)));
     EACH(fewshot_describe_file(P(path), P(&out.json)));
     assert_fails(fewshot_prototypes_example(in.set, SIZE_MAX, NULL, NULL, NULL, NULL),
                  FEWSHOT_ERROR_NOT_FOUND, "no example");
@@ -162,8 +136,8 @@ START_TEST(of_calibrators)
     EACH(fewshot_calibrator_sample(P(own), P(rows), N(WIDTH), 2, NULL, P(floats), N(2 * WIDTH)));
     EACH(fewshot_calibrator_sample(P(own), rows, WIDTH, 0, NULL, NULL, 0));
     EACH(fewshot_calibrator_save(P(own), P(path)));
-    EACH(fewshot_calibrator_save_bytes(P(own), P(&bytes), P(&size)));
-    EACH(fewshot_calibrator_load_bytes(P(bytes), size, P(&out.calibrator)));
+    EACH(fewshot_calibrator_save_bytes(P(own), P(&in.bytes), P(&in.size)));
+    EACH(fewshot_calibrator_load_bytes(P(in.bytes), in.size, P(&out.calibrator)));
 }
 END_TEST
 
@@ -198,18 +172,34 @@ START_TEST(of_classifiers)
     EACH(fewshot_classifier_evaluate(P(own), P(in.set), NULL, P(&out.json)));
     EACH(fewshot_classifier_save(P(own), P(path), NULL));
     EACH(fewshot_classifier_load(P(path), NULL, P(&out.classifier)));
-    EACH(fewshot_classifier_save_bytes(P(own), NULL, P(&bytes), P(&size)));
-    EACH(fewshot_classifier_load_bytes(P(bytes), size, NULL, P(&out.classifier)));
+    EACH(fewshot_classifier_save_bytes(P(own), NULL, P(&in.bytes), P(&in.size)));
+    EACH(fewshot_classifier_load_bytes(P(in.bytes), in.size, NULL, P(&out.classifier)));
     ck_assert_ptr_null(fewshot_classifier_prototypes(NULL));
     fewshot_dataset_free(none);
 }
 END_TEST
 
+START_TEST(freeing_nothing_does_nothing) {
+    fs_error_set("earlier");
+    fewshot_free(NULL);
+    fewshot_options_free(NULL);
+    fewshot_dataset_free(NULL);
+    fewshot_backbone_free(NULL);
+    fewshot_prototypes_free(NULL);
+    fewshot_calibrator_free(NULL);
+    fewshot_finetuner_free(NULL);
+    fewshot_classifier_free(NULL);
+    ck_assert_str_eq(fewshot_last_error(), "earlier");
+}
+END_TEST
+
 START_TEST(no_exported_function_is_left_out)
 {
+    size_t length;
     char *exports, *source, *rest;
-    assert_ok(fs_file_read(TEST_SOURCE_DIR "/../lib/fewshot.map", SIZE_MAX, &exports, &size));
-    assert_ok(fs_file_read(TEST_SOURCE_DIR "/handles/test_arguments.c", SIZE_MAX, &source, &size));
+    assert_ok(fs_file_read(TEST_SOURCE_DIR "/../lib/fewshot.map", SIZE_MAX, &exports, &length));
+    assert_ok(
+        fs_file_read(TEST_SOURCE_DIR "/handles/test_arguments.c", SIZE_MAX, &source, &length));
     for (char *word = strtok_r(exports, " ;\n", &rest); word;
          word = strtok_r(NULL, " ;\n", &rest)) {
         char call[128];
@@ -229,5 +219,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, of_calibrators);
     tcase_add_test(tests, of_finetuners);
     tcase_add_test(tests, of_classifiers);
+    tcase_add_test(tests, freeing_nothing_does_nothing);
     tcase_add_test(tests, no_exported_function_is_left_out);
 }

@@ -196,6 +196,10 @@ START_TEST(a_bundle_needs_no_other_file_and_stays_a_bundle)
         ck_assert_uint_eq(answers_on_squares(loaded), answers_on_squares(first));
         fewshot_classifier_free(loaded);
     }
+    assert_ok(fewshot_classifier_load(path, NULL, &loaded));
+    write_file(path, "overwritten in place", 20);
+    ck_assert_uint_eq(answers_on_squares(loaded), answers_on_squares(first));
+    fewshot_classifier_free(loaded);
     fewshot_options_free(bundle);
     fewshot_classifier_free(first);
     fewshot_backbone_free(backbone);

@@ -18,35 +18,24 @@ enum {
     SET = 2, /* of the backbone, as are the next two */
     CALIBRATOR = 4,
     CLASSIFIER = 8,
-    OLD_FILE = 16
+    OLD_FILE = 16,
+    OLD_FOLDER = 32
 };
 
 /* Files that are made once. */
 static struct {
     const char *backbone, *photos, *set, *calibrator, *classifier, *bundle, *output, *out_folder;
-    const char *checkpoint;
+    const char *out_weights, *checkpoint;
 } path;
 
-static struct desk {
-    fewshot_options *options;
-    fewshot_dataset *images;
-    fewshot_backbone *backbone;
-    fewshot_prototypes *set;
-    fewshot_calibrator *calibrator;
-    fewshot_finetuner *finetuner;
-    fewshot_classifier *classifier;
-    char *json;
-    void *bytes;
-    size_t size;
-    uint64_t outputs; /* a hash of the arrays that a job filled */
-} given, made;
-
+static handles given, made;
+static uint64_t filled; /* a hash of the arrays that a job filled */
 static points *some;
 
 /* ---- The jobs ---- */
 
 static fewshot_status keep(fewshot_status status, const void *outputs, size_t size) {
-    made.outputs = status ? 0 : hash_bytes(1, outputs, size);
+    filled = status ? 0 : hash_bytes(1, outputs, size);
     return status;
 }
 
@@ -226,7 +215,7 @@ static const struct job {
 } jobs[] = {
     JOB(open_backbone, 0, ""),
     JOB(new_backbone, 0, "image_size=16 channels=4"),
-    JOB(save_backbone, BACKBONE, ""),
+    JOB(save_backbone, BACKBONE | OLD_FOLDER, ""),
     JOB(embed, BACKBONE, ""),
     JOB(compare_images, BACKBONE, ""),
     JOB(list_photos, 0, ""),
@@ -268,6 +257,7 @@ static const struct job {
 };
 
 static const struct job *job;
+static bool guards_folder;
 
 /* ---- Their surroundings ---- */
 
@@ -287,27 +277,30 @@ static void prepare(fault_kind kind) {
         assert_ok(fewshot_classifier_load(path.classifier, given.options, &given.classifier));
     if (job->needs & OLD_FILE)
         assert_ok(fs_file_replace(path.output, &(fs_bytes){"old", 3}, 1));
+    /* A folder's files are moved into place one by one, so a failed rename may leave a mixture. */
+    guards_folder = job->needs & OLD_FOLDER && kind != FAULT_RENAME;
+    if (guards_folder)
+        fewshot_backbone_free(saved_backbone(2, path.out_folder));
     assert_ok(fewshot_finetuner_new(given.options, given.calibrator, &given.finetuner));
 }
 
-static uint64_t hash_desk(const struct desk *desk) {
-    const char *identity = desk->backbone ? fewshot_backbone_identity(desk->backbone) : "";
+static uint64_t hash_handles(const handles *all) {
+    const char *identity = all->backbone ? fewshot_backbone_identity(all->backbone) : "";
     char *json = NULL;
-    if (desk->json) {
-        json_t *report = without_times(parsed(fs_strdup(desk->json)));
+    if (all->json) {
+        json_t *report = without_times(parsed(fs_strdup(all->json)));
         json = json_dumps(report, 0);
         json_decref(report);
     }
     const uint64_t parts[] = {
         hash_bytes(0, identity, strlen(identity)),
-        desk->images ? fewshot_dataset_count(desk->images) : 0,
-        desk->set ? set_hash(desk->set) : 0,
-        desk->calibrator ? calibrator_hash(desk->calibrator) : 0,
-        desk->finetuner != NULL,
-        desk->classifier ? classifier_hash(desk->classifier) : 0,
+        all->images ? fewshot_dataset_count(all->images) : 0,
+        all->set ? set_hash(all->set) : 0,
+        all->calibrator ? calibrator_hash(all->calibrator) : 0,
+        all->finetuner != NULL,
+        all->classifier ? classifier_hash(all->classifier) : 0,
         json ? hash_bytes(0, json, strlen(json)) : 0,
-        desk->bytes ? hash_bytes(0, desk->bytes, desk->size) : 0,
-        desk->outputs,
+        all->bytes ? hash_bytes(0, all->bytes, all->size) : 0,
     };
     free(json);
     return hash_bytes(0, parts, sizeof parts);
@@ -333,27 +326,18 @@ static size_t files_beside(const char *name) {
 }
 
 static uint64_t state(void) {
-    const uint64_t files =
-        job->needs & OLD_FILE ? hash_file(path.output) + files_beside(path.output) : 0;
-    return fs_mix(hash_desk(&given)) + hash_desk(&made) + files;
-}
-
-static void clear(struct desk *desk) {
-    fewshot_options_free(desk->options);
-    fewshot_dataset_free(desk->images);
-    fewshot_backbone_free(desk->backbone);
-    fewshot_prototypes_free(desk->set);
-    fewshot_calibrator_free(desk->calibrator);
-    fewshot_finetuner_free(desk->finetuner);
-    fewshot_classifier_free(desk->classifier);
-    fewshot_free(desk->json);
-    fewshot_free(desk->bytes);
-    *desk = (struct desk){0};
+    uint64_t files = 0;
+    if (job->needs & OLD_FILE)
+        files = hash_file(path.output) + files_beside(path.output);
+    if (guards_folder)
+        files = hash_file(path.out_weights) + files_beside(path.out_weights);
+    return fs_mix(hash_handles(&given)) + hash_handles(&made) + filled + files;
 }
 
 static void release(void) {
-    clear(&given);
-    clear(&made);
+    handles_clear(&given);
+    handles_clear(&made);
+    filled = 0;
 }
 
 static void make_photos(void) {
@@ -369,6 +353,7 @@ static void make_files(void) {
     path.output = scratch_path("output");
     path.out_folder = scratch_path("folder");
     path.checkpoint = scratch_path("folder/checkpoint.fewshot");
+    path.out_weights = scratch_path("folder/model.safetensors");
     some = points_new(2, 2, 1, 1);
     made.images = squares(0, 9);
     made.backbone = saved_backbone(1, path.backbone = scratch_path("backbone"));
