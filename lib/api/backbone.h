@@ -19,9 +19,9 @@ fewshot_status fs_backbone_from_model(fs_model *model, const fewshot_backbone *p
                                       const fewshot_options *options, fewshot_backbone **backbone);
 
 /* Opens the backbone that made embeddings of this identity, with its recorded settings. Its weights
- * come from the option `backbone`; else from `bundle`, unless that is NULL or holds none;
- * else from the recorded name and commit. Other weights are a MISMATCH. Of the
- * other options only `precision`, `gemm`, `isa` and `threads` count. No weight is packed yet. */
+ * come from the option `backbone`; else from `bundle`, unless that is NULL or holds none; else from
+ * the recorded name and commit. Other weights are a MISMATCH. Of the other options only
+ * `precision`, `gemm`, `isa` and `threads` count. No weight is packed yet. */
 fewshot_status fs_backbone_open_identity(const char *identity, const fs_saved *bundle,
                                          const fewshot_options *options,
                                          fewshot_backbone **backbone);

@@ -1,4 +1,5 @@
 /* The published checkpoint that TEST_CHECKPOINT names, if it is in the hub cache. */
+#include <math.h>
 #include <stdio.h>
 
 #include "fixtures.h"
@@ -34,6 +35,53 @@ START_TEST(is_a_known_checkpoint)
 }
 END_TEST
 
+enum { FRAME_WIDTH = 320, FRAME_HEIGHT = 180, MARK = FRAME_WIDTH / 20 };
+enum { SUPPORT = 3 * 5, FRAMES = SUPPORT + 6 };
+
+/* Grey noise, with nothing, a red band at the left edge, or a blue one at the right. */
+static void draw_frame(uint8_t frame[FRAME_HEIGHT][FRAME_WIDTH][3], size_t index) {
+    fs_random random = fs_random_stream(0, index);
+    const size_t kind = index % 3;
+    for (size_t y = 0; y < FRAME_HEIGHT; y++)
+        for (size_t x = 0; x < FRAME_WIDTH; x++) {
+            memset(frame[y][x], (int)(100 + fs_random_below(&random, 56)), 3);
+            if ((kind == 1 && x < MARK) || (kind == 2 && x >= FRAME_WIDTH - MARK))
+                frame[y][x][kind == 1 ? 0 : 2] = 255;
+        }
+}
+
+START_TEST(the_edges_of_a_wide_frame_tell_classes_apart)
+{
+    static uint8_t frames[FRAMES][FRAME_HEIGHT][FRAME_WIDTH][3];
+    fewshot_backbone *backbone = open_with(name, "");
+    fewshot_dataset *images = pictures(0, 0);
+    for (size_t i = 0; i < FRAMES; i++) {
+        draw_frame(frames[i], i);
+        assert_ok(fewshot_dataset_add_pixels(images, **frames[i], FRAME_WIDTH, FRAME_HEIGHT,
+                                             sizeof *frames[i], FEWSHOT_PIXELS_RGB, NULL, NULL,
+                                             NULL));
+    }
+    const size_t width = fewshot_backbone_width(backbone);
+    float *rows = fs_alloc(FRAMES * width, sizeof *rows);
+    assert_ok(fewshot_backbone_embed(backbone, images, NULL, rows, FRAMES * width));
+    const char *labels[SUPPORT];
+    for (size_t i = 0; i < SUPPORT; i++)
+        labels[i] = (const char *[]){"0", "1", "2"}[i % 3];
+    fewshot_prototypes *support;
+    assert_ok(fewshot_prototypes_new(width, NULL, &support));
+    assert_ok(fewshot_prototypes_add(support, rows, SUPPORT, width, labels, NULL, NULL));
+    for (size_t i = SUPPORT; i < FRAMES; i++) {
+        float p[3];
+        assert_ok(fewshot_prototypes_classify(support, rows + i * width, 1, width, NULL, p, 3));
+        ck_assert_float_gt(p[i % 3], fmaxf(p[(i + 1) % 3], p[(i + 2) % 3]));
+    }
+    fewshot_prototypes_free(support);
+    free(rows);
+    fewshot_dataset_free(images);
+    fewshot_backbone_free(backbone);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     name = getenv("TEST_CHECKPOINT");
     fewshot_backbone *backbone;
@@ -44,4 +92,5 @@ void add_tests(TCase *tests) {
     fewshot_backbone_free(backbone);
     tcase_add_loop_test(tests, matches_pytorch, 0, 3);
     tcase_add_test(tests, is_a_known_checkpoint);
+    tcase_add_test(tests, the_edges_of_a_wide_frame_tell_classes_apart);
 }
