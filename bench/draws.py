@@ -27,9 +27,10 @@ class Embedded:
     y: Indices
     paths: list[Path]
 
-    def members(self) -> list[Indices]:
-        """The rows of each class."""
-        return [np.flatnonzero(self.y == c) for c in range(self.y.max() + 1)]
+    def members(self, pool: int | None = None) -> list[Indices]:
+        """The rows of each class, or `pool` evenly spaced ones."""
+        classes = [np.flatnonzero(self.y == c) for c in range(self.y.max() + 1)]
+        return [rows[:: len(rows) // pool][:pool] if pool else rows for rows in classes]
 
 
 def parse_arguments(description: str | None, draws: int) -> argparse.Namespace:
@@ -63,15 +64,15 @@ def draws(
     """Yield the rows of a support set over all classes, and those of all other images.
 
     Without `shots`, each class gets from 1 to 40, evenly on a logarithmic scale, as long as that
-    leaves it 8 queries. With `pool`, the shots come from each class's first images.
+    leaves it 8 queries. With `pool`, the shots come from that many images of each class.
     """
     random = np.random.default_rng(0)
-    members = data.members()
+    members = data.members(pool)
     for _ in range(count):
         chosen = []
         for rows in members:
             size = shots or round(min(40, len(rows) - 8) ** random.random())
-            chosen.append(random.permutation(rows[:pool])[:size])
+            chosen.append(random.permutation(rows)[:size])
         support = np.concatenate(chosen)
         yield support, np.setdiff1d(np.arange(len(data.y)), support)
 

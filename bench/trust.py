@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import fewshot
 
-POOL, FRAMES, SHAKE = 10, 4, 0.05
+POOL, FRAMES, SHAKE = 9, 4, 0.05
 
 
 def shaken(image: Image.Image, random: np.random.Generator) -> bytes:
@@ -29,8 +29,8 @@ def shaken(image: Image.Image, random: np.random.Generator) -> bytes:
 
 
 def embed_bursts(arguments: argparse.Namespace, name: str, data: Embedded) -> Floats:
-    """Images x frames x width. Only each class's first images get frames beyond their own."""
-    pool = np.concatenate([rows[:POOL] for rows in data.members()])
+    """Images x frames x width. Only a pool of images gets frames beyond their own."""
+    pool = np.concatenate(data.members(POOL))
 
     def compute() -> Floats:
         random = np.random.default_rng(0)

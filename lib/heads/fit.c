@@ -172,7 +172,8 @@ static fewshot_status find_trust(fitting *f, const uint32_t *groups) {
     if (head->anchors) {
         fs_novelty_anchors(&units, &f->moments, head->anchors);
         FS_TRY(fs_novelty_threshold(&f->hold_out, head->class_count,
-                                    fs_setting(&f->lesson, FS_OPTION_UNKNOWN_RATE), &threshold));
+                                    fs_setting(&f->lesson, FS_OPTION_UNKNOWN_RATE),
+                                    f->extras.of_images, &threshold));
     }
     /* Even equal vectors come out a rounding error apart. */
     head->numbers[FS_HEAD_THRESHOLD] = fmaxf(threshold * or_one(f->extras.novelty_factor), 1e-6f);

@@ -9,7 +9,9 @@
 #include "base/memory.h"
 #include "base/random.h"
 
-static const float OF_USUAL_DISTANCE = 0.45f;
+/* Times the share of the class that is outside the burst: most of a class beside one stray example
+ * is seldom a burst. */
+static const float OF_USUAL_DISTANCE = 0.55f;
 
 /* In a smooth cloud of D dimensions, k points are closer together than t times the distance to the
  * next with a probability of about t^((k - 1) D / 2). Real classes have a dozen dimensions or more.
@@ -66,7 +68,7 @@ typedef struct block {
      * each. Every single-linkage cluster is a run of this order. */
     uint32_t *order;
     float *links;
-    float limit, dimensions;
+    float usual, copies, dimensions;
 } block;
 
 static float usual_distance(const block *b) {
@@ -117,10 +119,12 @@ static void find_bursts(const block *b, size_t first, size_t end, uint32_t *lead
             cut = b->links[i] > b->links[cut] ? i : cut;
         const float isolation = fminf(b->links[first], end < b->count ? b->links[end] : INFINITY);
         const float margin = powf(CHANCE, 2 / (b->dimensions * (float)(end - first - 1)));
-        const float limit = fmaxf(fminf(b->limit, margin * isolation), ROUNDING);
+        const float close =
+            OF_USUAL_DISTANCE * b->usual * (1 - (float)(end - first) / (float)b->count);
+        const float limit = fmaxf(fminf(fmaxf(close, b->copies), margin * isolation), ROUNDING);
         /* The two ends are a quick look that spares most chains the full count. */
         const float ends = b->distances[b->order[first] * b->count + b->order[end - 1]];
-        if (b->links[cut] < b->limit && ends < 3 * limit && mean_distance(b, first, end) < limit)
+        if (b->links[cut] < 2 * limit && ends < 3 * limit && mean_distance(b, first, end) < limit)
             break;
         if (cut - first < end - cut) { /* recursing into the smaller part bounds the depth */
             find_bursts(b, first, cut, leaders);
@@ -157,7 +161,7 @@ static fewshot_status group_block(const fs_compute *compute, const grouping *g, 
     for (size_t i = 0; i < b.count; i++)
         for (size_t j = 0; j < b.count; j++)
             b.distances[i * b.count + j] = halves[i] + halves[j] - b.distances[i * b.count + j];
-    b.limit = fmaxf(b.limit, OF_USUAL_DISTANCE * usual_distance(&b));
+    b.usual = usual_distance(&b);
     span_tree(&b);
     find_bursts(&b, 0, b.count, g->leaders);
     return FEWSHOT_OK;
@@ -194,7 +198,7 @@ static fewshot_status group_class(const fs_compute *compute, const grouping *g, 
     if (!members)
         return FEWSHOT_ERROR_MEMORY;
     block b = {.rows = (float *)(members + size),
-               .limit = fmaxf(OF_SEPARATION * g->moments->separation, ROUNDING),
+               .copies = OF_SEPARATION * g->moments->separation,
                .dimensions = (float)fs_min(fs_max(examples->width - 1, 1), USUAL_DIMENSIONS)};
     b.distances = b.rows + room * examples->width;
     b.links = b.distances + room * room;

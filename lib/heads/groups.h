@@ -6,7 +6,7 @@
 /* A class of at most so many examples, within this share of the distance between classes, may be
  * one burst or just an easy class. Nothing in the embeddings tells which, and it is left apart. */
 enum { FS_LONGEST_LONE_BURST = 10 };
-#define FS_LONE_BURST_DISTANCE 0.2f
+#define FS_LONE_BURST_DISTANCE 0.14f
 
 /* Numbers the groups of sorted examples from 0, in the order in which they first appear. `given` is
  * indexed by row and may be NULL; `moments` are those of the examples at unit length. */

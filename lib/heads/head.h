@@ -23,6 +23,8 @@ typedef struct fs_head_extras {
     /* Multiply the temperature and the novelty threshold that the support set gives, which a
      * backbone that was tuned on it finds too easy. 0 stands for 1. */
     float temperature_factor, novelty_factor;
+    /* The embeddings are known to be of images, so a small, tight class may be a single burst. */
+    bool of_images;
 } fs_head_extras;
 
 /* Fits by the option `method`. `extras` may be NULL. Long fits report progress: a caller that fits

@@ -37,7 +37,7 @@ enum {
 #define COSINE_HEAD                                                                                \
     fs_learn_cosine, BOTH(FS_INPUTS_UNIT),                                                         \
     {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 1e-3, 1e-3),              \
-     SET(ENTROPY_WEIGHT, 0.3, 1), SET(PROTOTYPE_START, 1, 1), SET(COSINE_LOGITS, 1, 1)}
+     SET(ENTROPY_WEIGHT, 0.1, 1), SET(PROTOTYPE_START, 1, 1), SET(COSINE_LOGITS, 1, 1)}
 
 /* auto is lda, and so are the methods that tune a backbone, when they bring no layer. */
 static const fs_method methods[] = {
@@ -76,16 +76,16 @@ static const fs_method methods[] = {
     [BD_CSPN] = {fs_learn_prototypes, BOTH(FS_INPUTS_CENTRED), {SET(LOGIT_SCALE, 10, 10)},
                  .transduce = fs_transduce_bd_cspn},
     [PT_MAP] = {fs_learn_centroids, BOTH(FS_INPUTS_UNIT_CENTRED),
-                {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 20, 20), SET(TUKEY, 0.5, 0.5)},
+                {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 20, 20), SET(TUKEY, 1, 0.5)},
                 .transduce = fs_transduce_pt_map},
 };
 
 static const struct fs_default for_all[] = {
-    SET(SEED, 0, 0), SET(TEMPERATURE, 0, 1), SET(UNKNOWN_RATE, 0.05, 0.05), SET(TUKEY, 1, 1)};
+    SET(SEED, 0, 0), SET(TEMPERATURE, 0, 1), SET(UNKNOWN_RATE, 0.09, 0.09), SET(TUKEY, 1, 1)};
 
 static const struct fs_default for_calibration[] = {
     SET(SEED, 0, 0), SET(TUKEY, 1, 0.5), SET(DC_NEIGHBOURS, 2, 2), SET(DC_PULL, 0, 1),
-    SET(DC_ALPHA, 0, 0.21), SET(DC_SAMPLES, 0, 750), SET(DC_STRENGTH, 100, 100)};
+    SET(DC_ALPHA, 0, 0.21), SET(DC_SAMPLES, 0, 750), SET(DC_STRENGTH, 50, 50)};
 /* clang-format on */
 
 enum { USUAL_POINTS = 100 };

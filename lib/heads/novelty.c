@@ -12,6 +12,9 @@ static const float BLIND_THRESHOLD = 0.5f;
 /* About twice what running the backbone at another precision adds to a distance. */
 static const float PRECISION_SLACK = 0.006f;
 
+/* Embeddings that need not be of images are taken for a burst only if they are nearly copies. */
+static const float NEAR_COPY_DISTANCE = 0.0015f;
+
 /* An anchor is a class's mean at unit length. But the mean of few examples is longer than that of
  * many, by their spread over their number, and its own images would all seem far from it. So each
  * is divided by the length that it would have if its class were as large as the largest. */
@@ -78,11 +81,13 @@ static float lenient_threshold(const fs_moments *moments, size_t classes) {
 
 /* If each class may be a single burst, its held-out distances say nothing about new images. The
  * more they look like a burst's, the more of the lenient threshold is kept. */
-static float guard_against_bursts(const fs_hold_out *plan, size_t classes, float quantile) {
+static float guard_against_bursts(const fs_hold_out *plan, size_t classes, bool of_images,
+                                  float median) {
     if (!plan->may_be_bursts)
         return 0;
     const float lenient = lenient_threshold(plan->moments, classes);
-    const float suspicion = 2 - quantile / (FS_LONE_BURST_DISTANCE * lenient + 1e-30f);
+    const float burst = of_images ? FS_LONE_BURST_DISTANCE : NEAR_COPY_DISTANCE;
+    const float suspicion = 2 - median / (burst * lenient + 1e-30f);
     return 0.9f * lenient * fminf(suspicion, 1);
 }
 
@@ -92,12 +97,12 @@ static float temper(const fs_hold_out *plan, size_t classes, float quantile) {
     const float lenient = classes == 1
                               ? 2 * quantile
                               : fmaxf(lenient_threshold(plan->moments, classes), 1.3f * quantile);
-    const float threshold = quantile + (lenient - quantile) * 1.5f / ((float)plan->independent + 1);
+    const float threshold = quantile + (lenient - quantile) * 3 / ((float)plan->independent + 3);
     return threshold + fminf(PRECISION_SLACK, fmaxf(threshold, separation / 10));
 }
 
 fewshot_status fs_novelty_threshold(const fs_hold_out *plan, size_t classes, float rate,
-                                    float *threshold) {
+                                    bool of_images, float *threshold) {
     *threshold = lenient_threshold(plan->moments, classes);
     if (!plan->rounds)
         return FEWSHOT_OK;
@@ -110,8 +115,9 @@ fewshot_status fs_novelty_threshold(const fs_hold_out *plan, size_t classes, flo
     const fewshot_status status = fs_run_hold_out(plan, measure_fold, &s);
     if (!status) {
         const float quantile = fs_quantile(s.distances, s.count, 1 - rate);
-        *threshold =
-            fmaxf(temper(plan, classes, quantile), guard_against_bursts(plan, classes, quantile));
+        *threshold = fmaxf(temper(plan, classes, quantile),
+                           guard_against_bursts(plan, classes, of_images,
+                                                fs_quantile(s.distances, s.count, 0.5f)));
     }
     free(s.distances);
     return status;

@@ -13,4 +13,4 @@ void fs_novelty_distances(const fs_compute *compute, const float *anchors, size_
 
 /* The distance that about `rate` of new images of the known classes exceed. */
 fewshot_status fs_novelty_threshold(const fs_hold_out *plan, size_t classes, float rate,
-                                    float *threshold);
+                                    bool of_images, float *threshold);

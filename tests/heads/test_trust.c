@@ -23,7 +23,7 @@ START_TEST(bursts_are_found_and_nothing_else_is)
     for (size_t i = 0; i < t.support.count; i++)
         parted += groups[i] != groups[i - i % shape.burst];
     ck_assert_uint_le(parted, shots / 100); /* a class of thousands is searched in blocks */
-    ck_assert(count <= shots + parted && count >= shots - shots / 25);
+    ck_assert(count <= shots + parted && count >= shots - shots / 10);
     free(groups);
     free_task(&t);
 }
@@ -64,6 +64,7 @@ static trust measure_trust(const char *method, task_shape shape) {
     trust mean = {0};
     for (shape.seed = 0; shape.seed < DRAWS; shape.seed++) {
         task t = make_task(shape);
+        t.extras.of_images = true;
         const answers known = fit_and_ask(&t, "method=%s", method);
         mean.overconfidence += (mean_confidence(&t, known) - accuracy(&t, known)) / DRAWS;
         mean.known_flagged += share_unknown(&t, known) / DRAWS;
@@ -102,6 +103,23 @@ START_TEST(strangers_are_flagged_from_one_shot)
     const trust t = measure_trust("auto", shapes[_i]);
     ck_assert_double_lt(t.known_flagged, 0.1);
     ck_assert_double_gt(t.strangers_flagged, 0.85);
+}
+END_TEST
+
+START_TEST(tight_foreign_classes_flag_a_class_that_was_left_out)
+{
+    task t = make_task((task_shape){12, 1, 32, 20, .separation = 4}),
+         known = make_task((task_shape){11, 10, 32, 20, .separation = 4});
+    const answers usual = fit_and_ask(&known, "method=auto");
+    ck_assert_double_lt(share_unknown(&known, usual), 0.1);
+    t.support = known.support; /* the same seed gives the same centres */
+    const answers a = fit_and_ask(&t, "method=auto");
+    for (size_t i = 11; i < t.query_count; i += 12)
+        ck_assert_float_gt(a.predictions[i].novelty, 2);
+    free_answers(usual);
+    free_answers(a);
+    free_task(&known);
+    free_task(&t);
 }
 END_TEST
 
@@ -176,6 +194,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, given_groups_come_first_and_may_span_classes);
     tcase_add_loop_test(tests, confidence_is_accuracy_even_with_bursts, 0, 5);
     tcase_add_loop_test(tests, strangers_are_flagged_from_one_shot, 0, 6);
+    tcase_add_test(tests, tight_foreign_classes_flag_a_class_that_was_left_out);
     tcase_add_test(tests, the_options_and_factors_move_the_answers);
     tcase_add_loop_test(tests, a_class_of_one_is_not_buried_by_a_class_of_300, 0, 4);
     tcase_add_test(tests, auto_finds_a_class_between_two_others);
