@@ -60,6 +60,13 @@ def c_label_array(labels: Labels | None, count: int, name: str) -> "Array[c_char
     return None if labels is None else (c_char_p * count)(*c_labels(labels, count, name))
 
 
+def checked_index(index: int, count: int, name: str) -> int:
+    """An index that may count from the end, as one that counts from the start."""
+    if not -count <= index < count:
+        raise IndexError(f"there is no {name} {index} among {count}")
+    return int(index) % count
+
+
 def is_embeddings(data: Any) -> bool:
     """Tells a matrix of embeddings, or a failed attempt at one, from images."""
     if hasattr(data, "toarray"):

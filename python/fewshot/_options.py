@@ -90,6 +90,8 @@ class Call:
             if name != "progress" and value is not None:
                 lib.options_set_string(self.pointer, c_string(name), _c_value(name, value))
         progress = options.get("progress")
+        if progress not in (None, True, False) and not callable(progress):
+            raise TypeError(f"progress is None, True, False or a function, not {progress!r}")
         self.progress = ProgressBars(bool(progress)) if progress in (None, True) else progress
         self.raised: BaseException | None = None
         self.broken: list[str] = []

@@ -105,6 +105,12 @@ class Classifier(Handle):
             return int(lib.prototypes_width(support))
 
     @property
+    def identity(self) -> dict[str, Any] | None:
+        """That of the backbone, or None for external embeddings."""
+        with self._support() as support:
+            return read_identity(support)
+
+    @property
     def prototypes(self) -> Prototypes:
         """A copy of the support set, to look at or to change and pass to `refit`."""
         with self._support() as support:
@@ -122,8 +128,7 @@ class Classifier(Handle):
         try:
             pointer = construct(*arguments)
         except NotFoundError:
-            with self._support() as support:
-                identity = read_identity(support) or {}
+            identity = self.identity or {}
             if not identity.get("commit") or "backbone" in self._options:
                 raise
             hub.pull(f"{identity['name']}@{identity['commit']}")

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from . import _pixels
-from ._convert import FilePath, Labels, c_labels, c_path, from_c
+from ._convert import FilePath, Labels, c_labels, c_path, checked_index, from_c
 from ._handle import Immutable
 from ._library import construct, lib
 from ._options import Call
@@ -131,7 +131,7 @@ class Dataset(Immutable):
         """An image as the backbone gets it (upright, RGB), shrunk to fit side x side."""
         if not 0 < side <= LARGEST_THUMBNAIL:
             raise ValueError(f"side must be from 1 to {LARGEST_THUMBNAIL}, not {side}")
-        index = range(len(self))[index]
+        index = checked_index(index, len(self), "image")
         rgb, width, height = np.empty(3 * side * side, np.uint8), c_size_t(), c_size_t()
         lib.dataset_thumbnail(
             self._pointer, index, side, rgb.ctypes.data, byref(width), byref(height)

@@ -145,7 +145,7 @@ class FewShotClassifier:
             return self._adopt(self.classifier_, self.classes_, announced)
         targets = _as_targets(y)
         classifier = self.classifier_.clone()
-        if is_embeddings(X):
+        if self._is_embeddings(X):
             if targets is None:
                 raise ValueError("embeddings need their labels: pass y")
             support = classifier.prototypes
@@ -179,13 +179,17 @@ class FewShotClassifier:
             raise error("this FewShotClassifier is not fitted yet: call fit or load first")
         return self.classifier_
 
+    def _is_embeddings(self, X: Any) -> bool:
+        """No backbone makes uint8 embeddings, so with one such a matrix is a grey image."""
+        may_be_grey = getattr(X, "dtype", None) == np.uint8
+        return is_embeddings(X) and not (may_be_grey and self.classifier_.identity)
+
     def _checked(self, X: ArrayLike) -> Floats:
         rows = as_embeddings(X)
         if rows.shape[1] != self.n_features_in_:
             raise MismatchError(
                 f"X has {rows.shape[1]} features, but FewShotClassifier is expecting "
-                f"{self.n_features_in_} features as input. A matrix is taken as embeddings; "
-                "pass one grey image as [image]"
+                f"{self.n_features_in_} features as input"
             )
         return rows
 
@@ -193,7 +197,7 @@ class FewShotClassifier:
         """Everything about each answer: `novelty`, `unknown` and the nearest example too."""
         classifier = self._fitted()
         options = self._call_options() | options
-        if is_embeddings(X):
+        if self._is_embeddings(X):
             return classifier.predict_embeddings(self._checked(X), **options)
         return classifier.predict(X, **options)
 

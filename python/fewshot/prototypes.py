@@ -19,6 +19,7 @@ from ._convert import (
     c_label_array,
     c_path,
     c_string,
+    checked_index,
     from_c,
     label_text,
 )
@@ -50,7 +51,7 @@ def read_identity(prototypes: Any) -> dict[str, Any] | None:
 
 
 def read_example(prototypes: Any, index: int) -> Example:
-    index = range(lib.prototypes_example_count(prototypes))[index]
+    index = checked_index(index, lib.prototypes_example_count(prototypes), "example")
     number, class_index, source = ctypes.c_uint64(), ctypes.c_size_t(), ctypes.c_char_p()
     row = ctypes.POINTER(ctypes.c_float)()
     lib.prototypes_example(

@@ -53,6 +53,8 @@ def test_wheel(check_install, dist):
 
 def test_the_wheel_holds_the_whole_package(dist, root):
     with zipfile.ZipFile(next(dist.glob("*.whl"))) as wheel:
-        packed = {name for name in wheel.namelist() if name.startswith("fewshot/")}
+        packed = {
+            name.partition("/fewshot/")[2] for name in wheel.namelist() if "/fewshot/" in name
+        }
     files = (root / "python/fewshot").iterdir()
-    assert packed == {f"fewshot/{file.name}" for file in files if file.is_file()}
+    assert packed == {file.name for file in files if file.is_file()}

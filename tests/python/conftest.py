@@ -16,7 +16,7 @@ def blobs():
     """Twelve well-separated classes of ten embeddings, labelled 0 to 11 in turn."""
     random = np.random.default_rng(0)
     labels = np.tile(np.arange(12), 10)
-    rows = random.normal(size=(12, 32))[labels] + 0.4 * random.normal(size=(120, 32))
+    rows = random.normal(size=(12, 32))[labels] + 0.6 * random.normal(size=(120, 32))
     return rows.astype(np.float32), labels
 
 

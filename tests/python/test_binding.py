@@ -80,6 +80,7 @@ print(*{"sklearn", "tqdm", "PIL", "huggingface_hub"} & set(sys.modules))
         ({"method": "magic"}, ValueError, "prototype"),
         ({"method": "auto\0"}, ValueError, "NUL"),
         ({"method": ["auto"]}, TypeError, "method"),
+        ({"progress": "yes"}, TypeError, "a function"),
         ({"calibrator": "file"}, TypeError, "fewshot.Calibrator"),
     ],
 )

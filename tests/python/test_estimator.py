@@ -40,6 +40,12 @@ def test_embeddings_of_a_backbone_give_a_classifier_of_images(workspace, backbon
         FewShotClassifier().fit(rows, photos.labels).predict("new.jpg")
 
 
+def test_a_lone_grey_image_is_not_taken_for_embeddings(workspace):
+    classifier = FewShotClassifier.load("birds.fewshot")
+    grey = np.full((40, classifier.n_features_in_), 90, np.uint8)
+    np.testing.assert_array_equal(classifier.predict_proba(grey), classifier.predict_proba([grey]))
+
+
 @pytest.mark.parametrize("kind", [int, float, str, np.uint8])
 def test_columns_follow_the_labels(blobs, kind):
     rows, labels = blobs[0], np.array([kind(label) for label in blobs[1]])
@@ -112,5 +118,10 @@ def test_cross_validation_on_paths(workspace):
 
 
 @pytest.mark.hub
-def test_the_default_backbone_learns(album):
-    assert FewShotClassifier().fit(album / "photos").score(album / "test") > 0.9
+def test_a_missing_backbone_is_downloaded_and_learns(run_python, workspace):
+    program = """
+from fewshot import FewShotClassifier
+print(FewShotClassifier(backbone="timm/resnet18.a1_in1k").fit("photos").score("test"))
+"""
+    accuracy = run_python("-c", program, HF_HUB_CACHE=workspace / "empty", HF_HUB_OFFLINE=None)
+    assert float(accuracy) > 0.9

@@ -99,7 +99,9 @@ def test_every_method(method, backbone, calibrator):
 @pytest.mark.parametrize("objective", OPTIONS["objective"]["choices"])
 def test_every_objective(objective, workspace):
     start = fewshot.Backbone.new("vit" if objective == "mae" else "conv4", **TINY_RUN)
-    finetuner = fewshot.Finetuner(objective=objective, train_ways=3, train_shots=2, train_queries=2, **TINY_RUN)
+    finetuner = fewshot.Finetuner(
+        objective=objective, train_ways=3, train_shots=2, train_queries=2, **TINY_RUN
+    )
     trained = finetuner.train(start, "base", folder="run")
     rows = trained.embed("test")
     assert not np.allclose(rows, start.embed("test"))
