@@ -52,7 +52,7 @@ def per_call_rows(name):
 
 def folder_rows(command, folder, model):
     def run(*arguments):
-        subprocess.run([command, *arguments], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([command, *arguments], check=True, capture_output=True)
 
     jobs = {
         "fit": {

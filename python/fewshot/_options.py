@@ -1,7 +1,7 @@
 """Keyword arguments as a fewshot_options, with the callbacks that serve one call."""
 
+import _signal as signal  # `signal` adds enums, which would be most of a call's overhead
 import os
-import signal
 import sys
 import threading
 import time
