@@ -124,7 +124,7 @@ static void find_bursts(const block *b, size_t first, size_t end, uint32_t *lead
         const float limit = fmaxf(fminf(fmaxf(close, b->copies), margin * isolation), ROUNDING);
         /* The two ends are a quick look that spares most chains the full count. */
         const float ends = b->distances[b->order[first] * b->count + b->order[end - 1]];
-        if (b->links[cut] < 2 * limit && ends < 3 * limit && mean_distance(b, first, end) < limit)
+        if (b->links[cut] < limit && ends < 3 * limit && mean_distance(b, first, end) < limit)
             break;
         if (cut - first < end - cut) { /* recursing into the smaller part bounds the depth */
             find_bursts(b, first, cut, leaders);

@@ -23,7 +23,7 @@ START_TEST(bursts_are_found_and_nothing_else_is)
     for (size_t i = 0; i < t.support.count; i++)
         parted += groups[i] != groups[i - i % shape.burst];
     ck_assert_uint_le(parted, shots / 100); /* a class of thousands is searched in blocks */
-    ck_assert(count <= shots + parted && count >= shots - shots / 10);
+    ck_assert(count <= shots + parted && count >= shots - shots / 50);
     free(groups);
     free_task(&t);
 }
