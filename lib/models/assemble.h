@@ -13,7 +13,7 @@
 fewshot_status fs_model_declare(fs_model *model);
 
 /* Appends the Siamese weights, without values, to a model that is settled. */
-fewshot_status fs_model_declare_siamese(fs_model *model, size_t layer_width);
+fewshot_status fs_model_declare_siamese(fs_model *model);
 
 /* Points the weights from `first` on at the tensors "<prefix><name>" of `files`, or copies those.
  * Fails if one is missing or misshapen, or if a tensor with that prefix is left over. */

@@ -25,10 +25,9 @@ json_t *fs_extras_export(const fs_model *model, fs_draft *draft) {
         fs_draft_tensor(draft, "", BASE_MEAN, borrow(&defaults->base_mean));
     fewshot_options settings = {0};
     fs_option_put_int(&settings, FS_OPTION_POOLING, defaults->pooling);
-    return json_pack("{sI so sf sb sI}", "image_size", (json_int_t)defaults->image_size, "pooling",
+    return json_pack("{sI so sf sb}", "image_size", (json_int_t)defaults->image_size, "pooling",
                      fs_option_to_json(&settings, FS_OPTION_POOLING), "temperature",
-                     defaults->temperature, "siamese", model->scorer.weight != NULL,
-                     "siamese_width", (json_int_t)model->siamese_width);
+                     defaults->temperature, "siamese", model->scorer.weight != NULL);
 }
 
 static fewshot_status read_defaults(fs_config *extras, fs_model_defaults *defaults) {
@@ -42,9 +41,9 @@ static fewshot_status read_defaults(fs_config *extras, fs_model_defaults *defaul
     return extras->status;
 }
 
-static fewshot_status import_siamese(fs_model *model, const fs_saved *saved, size_t layer_width) {
+static fewshot_status import_siamese(fs_model *model, const fs_saved *saved) {
     const size_t first = model->weight_count;
-    FS_TRY(fs_model_declare_siamese(model, layer_width));
+    FS_TRY(fs_model_declare_siamese(model));
     return fs_model_bind(model, first, &saved->file, 1, SIAMESE, true);
 }
 
@@ -53,7 +52,6 @@ fewshot_status fs_extras_settle(fs_model *model, const fs_saved *saved, json_t *
     fs_config extras = {.object = object};
     fs_model_defaults *defaults = &model->defaults;
     const bool siamese = fs_config_flag(&extras, "siamese", false);
-    const size_t layer_width = fs_config_count(&extras, "siamese_width", 0, FS_MAX_CHANNELS);
     FS_TRY(read_defaults(&extras, defaults));
     FS_TRY(fs_model_settle(model, options));
 
@@ -65,7 +63,7 @@ fewshot_status fs_extras_settle(fs_model *model, const fs_saved *saved, json_t *
         return fs_fail(FEWSHOT_ERROR_ARGUMENT,
                        "a Siamese network keeps the pooling and image_size that it trained with");
     if (siamese)
-        FS_TRY(import_siamese(model, saved, layer_width));
+        FS_TRY(import_siamese(model, saved));
     if (!as_trained)
         defaults->temperature = 0;
     if (!as_trained || !fs_safetensors_find(&saved->file, BASE_MEAN))

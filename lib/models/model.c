@@ -32,19 +32,9 @@ static fs_value build_body(fs_builder *builder) {
     return networks[builder->model->architecture.family](builder);
 }
 
-static void build_siamese_layer(fs_builder *builder, fs_value x) {
-    const fs_model *model = builder->model;
-    builder->part = FS_PART_SIAMESE;
-    fs_builder_enter(builder, model->architecture.blocks + 1, "siamese.");
-    if (model->siamese_width)
-        fs_graph_activate(builder->graph,
-                          fs_build_linear(builder, x, "layer", model->siamese_width, true),
-                          FS_SIGMOID);
-}
-
 fewshot_status fs_model_build(const fs_model *model, fs_graph *graph) {
     fs_builder builder = begin(model, graph);
-    build_siamese_layer(&builder, build_body(&builder));
+    build_body(&builder);
     return graph->status;
 }
 
@@ -137,25 +127,29 @@ fewshot_status fs_model_declare(fs_model *model) {
     return discard(&graph);
 }
 
-fewshot_status fs_model_declare_siamese(fs_model *model, size_t layer_width) {
+fewshot_status fs_model_declare_siamese(fs_model *model) {
     fs_graph graph;
     fs_builder builder = begin_declaring(model, FS_PART_SIAMESE, &graph);
-    model->siamese_width = layer_width;
-    build_siamese_layer(&builder, build_body(&builder));
-    if (layer_width)
-        model->width = layer_width;
+    builder.part = FS_PART_SIAMESE;
+    fs_builder_enter(&builder, model->architecture.blocks + 1, "siamese.");
     /* A pair starts out less alike the further apart it is. */
     const fs_draw start = {FS_DRAW_CONSTANT, -1 / sqrtf((float)model->width)};
     model->scorer = fs_builder_affine(&builder, "scorer", start, true, FS_SHAPE(1, model->width));
     return discard(&graph);
 }
 
-fewshot_status fs_model_add_siamese(fs_model *model, size_t layer_width, uint64_t seed) {
+fewshot_status fs_model_add_siamese(fs_model *model) {
     if (model->scorer.weight)
         return FEWSHOT_OK;
     const size_t first = model->weight_count;
-    FS_TRY(fs_model_declare_siamese(model, layer_width));
-    return fs_model_draw(model, first, seed);
+    FS_TRY(fs_model_declare_siamese(model));
+    return fs_model_draw(model, first, 0);
+}
+
+void fs_model_drop_siamese(fs_model *model) {
+    while (model->weights[model->weight_count - 1].part == FS_PART_SIAMESE)
+        fs_tensor_free(&model->weights[--model->weight_count].parameter.tensor);
+    model->scorer = (fs_affine){0};
 }
 
 fewshot_status fs_model_add_decoder(fs_model *model, uint64_t seed) {
@@ -248,13 +242,13 @@ fewshot_status fs_model_settle(fs_model *model, const fewshot_options *options) 
 
 /* ---- Copying ---- */
 
-static fewshot_status copy_weights(fs_model *copy, const fs_model *model, bool with_siamese) {
+static fewshot_status copy_weights(fs_model *copy, const fs_model *model) {
     copy->weights = fs_calloc(weight_capacity(&model->architecture), sizeof *copy->weights);
     if (!copy->weights)
         return FEWSHOT_ERROR_MEMORY;
     for (size_t i = 0; i < model->weight_count; i++) {
         const fs_weight *from = &model->weights[i];
-        if (from->part == FS_PART_DECODER || (from->part == FS_PART_SIAMESE && !with_siamese))
+        if (from->part == FS_PART_DECODER)
             continue;
         fs_weight *to = &copy->weights[copy->weight_count++];
         *to = *from;
@@ -270,7 +264,6 @@ static fewshot_status copy_weights(fs_model *copy, const fs_model *model, bool w
     }
     if (copy->positions.name)
         FS_TRY(fs_tensor_copy(&copy->positions.tensor, &model->positions.tensor));
-    copy->siamese_width = with_siamese ? model->siamese_width : 0;
     return FEWSHOT_OK;
 }
 
@@ -289,7 +282,9 @@ fewshot_status fs_model_copy(const fs_model *model, fs_pooling pooling, fs_model
     made->defaults.image_size = model->preprocessing.side;
     made->defaults.pooling = made->pooling;
     if (!status)
-        status = copy_weights(made, model, made->pooling == model->pooling);
+        status = copy_weights(made, model);
+    if (!status && made->pooling != model->pooling)
+        fs_model_drop_siamese(made);
     if (!status)
         status = measure_width(made);
     return fs_model_deliver(made, status, copy);

@@ -72,7 +72,6 @@ typedef struct fs_model {
 
     /* A Siamese network scores a pair as sigmoid(weight . |a - b| + bias); NULL in any other. */
     fs_affine scorer;
-    size_t siamese_width; /* of the sigmoid layer that then ends the embedding, or 0 */
 
     fs_safetensors *files; /* that the weights point into */
     size_t file_count;
@@ -105,9 +104,11 @@ void fs_model_fingerprint(const fs_model *model, char fingerprint[FS_FINGERPRINT
 
 /* ---- Parts that training adds to a copy ---- */
 
-/* Adds a pair scorer, unless there is one. Unless `layer_width` is 0, the embedding then ends in a
- * linear layer of that width and a sigmoid. */
-fewshot_status fs_model_add_siamese(fs_model *model, size_t layer_width, uint64_t seed);
+/* Adds a pair scorer, unless there is one. */
+fewshot_status fs_model_add_siamese(fs_model *model);
+
+/* Removes the scorer, if there is one, from a copy that has no decoder yet. */
+void fs_model_drop_siamese(fs_model *model);
 
 /* A ViT's rows are its leading tokens (class, then registers), then its patches in row order. */
 size_t fs_model_leading_tokens(const fs_model *model);

@@ -143,12 +143,11 @@ static float score(const fewshot_backbone *backbone, size_t first, size_t second
 START_TEST(a_siamese_network_keeps_its_scorer_and_defaults)
 {
     const char *folder = scratch_path("model");
-    const size_t layer_width = _i ? 10 : 0;
     fewshot_backbone *parent = open_tiny("resnet", ""), *siamese;
     fs_model *model;
     assert_ok(fs_model_copy(fs_backbone_model(parent), FS_POOLING_STANDARD, &model));
-    assert_ok(fs_model_add_siamese(model, layer_width, 1));
-    ck_assert_uint_eq(model->width, _i ? 10 : 48);
+    assert_ok(fs_model_add_siamese(model));
+    ck_assert_uint_eq(model->width, 48);
     *(float *)model->scorer.bias->tensor.data = logf(3);
     assert_ok(fs_tensor_new(&model->defaults.base_mean, FS_F32, FS_SHAPE(model->width)));
     ((float *)model->defaults.base_mean.data)[3] = 7;
@@ -163,6 +162,11 @@ START_TEST(a_siamese_network_keeps_its_scorer_and_defaults)
     ck_assert_float_eq(score(saved, 0, 1), score(siamese, 1, 0));
     ck_assert_double_eq(fs_backbone_model(saved)->defaults.temperature, 0.25);
     ck_assert_float_eq(((float *)fs_backbone_model(saved)->defaults.base_mean.data)[3], 7);
+
+    assert_ok(fs_model_copy(fs_backbone_model(saved), FS_POOLING_LAYERS, &model));
+    ck_assert_ptr_null(model->scorer.weight);
+    ck_assert_uint_eq(model->weight_count, fs_backbone_model(parent)->weight_count);
+    fs_model_free(model);
 
     fewshot_options *options = options_from("pooling=layers");
     assert_fails(fewshot_backbone_open(folder, options, &none), FEWSHOT_ERROR_ARGUMENT, "Siamese");
@@ -221,6 +225,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, weights_start_as_in_pytorch);
     tcase_add_test(tests, impossible_networks_are_refused);
     tcase_add_test(tests, a_copy_owns_its_weights_and_knows_their_depth);
-    tcase_add_loop_test(tests, a_siamese_network_keeps_its_scorer_and_defaults, 0, 2);
+    tcase_add_test(tests, a_siamese_network_keeps_its_scorer_and_defaults);
     tcase_add_loop_test(tests, the_masked_encoder_sees_only_visible_patches, 0, 2);
 }

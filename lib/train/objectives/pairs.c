@@ -32,7 +32,8 @@ static fs_score sum_partial(const fs_objective *objective) {
 /* ---- Siamese: binary cross-entropy of bias + weights . |a - b| ---- */
 
 static fewshot_status add_scorer(fs_objective *objective, fs_model *model) {
-    return fs_model_add_siamese(model, 0, objective->regimen->seed);
+    (void)objective;
+    return fs_model_add_siamese(model);
 }
 
 /* Scores an image against those after it, and leaves each logit's gradient in both halves of
