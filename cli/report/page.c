@@ -32,8 +32,8 @@ void page_picture(html_page *page, const char *name) {
 }
 
 void page_odds(html_page *page, const char *label, double probability) {
-    page_write(page, "<p class=odds style='--share:%p'><span>%s</span>%p</p>", probability, label,
-               probability);
+    page_write(page, "<p class=odds style='--share:%p'><span title='%s'>%s</span>%p</p>",
+               probability, label, label, probability);
 }
 
 const char *short_name(const char *path) {

@@ -89,11 +89,11 @@ static void write_card(prediction_report *report, const logged_prediction *entry
                                NULL);
     page_write(page, "<article><div class=pair><figure>");
     page_picture(page, entry->path);
-    page_write(page, "<figcaption title='%s'>%s</figcaption></figure><figure class=nearest>",
-               entry->path, short_name(entry->path));
+    page_write(page, "<figcaption title='%s'>%s</figcaption></figure><figure>", entry->path,
+               short_name(entry->path));
     page_picture(page, nearest);
-    page_write(page, "<figcaption>nearest: %s</figcaption></figure></div>",
-               label_of(report, nearest_class));
+    page_write(page, "<figcaption title='%s'>nearest: %s</figcaption></figure></div>",
+               label_of(report, nearest_class), label_of(report, nearest_class));
     page_odds(page, label_of(report, entry->best.class_index), entry->best.probability);
     if (entry->best.unknown)
         page_write(page, "<p class=odds><span>novelty</span>%f</p>", entry->best.novelty);

@@ -1,8 +1,9 @@
-"""Help, the manual and completion agree with the command."""
+"""Help, the manual, completion and the demo agree with the command."""
 
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 
 def commands(fewshot):
@@ -51,3 +52,10 @@ def test_completion(fewshot, root):
     assert complete("embed", "--set", "embed") == ["embedding="]
     assert complete("embed", "--set", "embedding", "=", "st") == ["standard"]
     assert complete("fit", "pho") == []  # left to the shell's own completion of files
+
+
+def test_demo_on_a_folder(fewshot, root, run):
+    text = run(sys.executable, root / "scripts/demo.py", fewshot.path, "demo", "photos")
+    assert "Learned 3 classes from 15 images, and classified 9 others." in text
+    assert re.findall(r"^(\w+) +100.0%", text, re.MULTILINE) == ["prototype", "cosine", "auto"]
+    assert "base64" in Path("demo/report.html").read_text()
