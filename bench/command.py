@@ -69,9 +69,9 @@ def link_photos(source: Path, work: Path) -> None:
 
 
 def measure(arguments: str, work: Path) -> tuple[str, str]:
-    """Return the median time of the runs that fit a second, and the peak memory."""
+    """Return the median time of three to fifteen runs, and the peak memory."""
     times: list[float] = []
-    while sum(times) < 1 and len(times) < 15:
+    while len(times) < 3 or (sum(times) < 1 and len(times) < 15):
         start = time.perf_counter()
         quiet = subprocess.DEVNULL
         process = subprocess.Popen(
@@ -98,6 +98,7 @@ def main() -> None:
             writer = multiprocessing.Process(target=write_embeddings, args=(work,))
             writer.start()
             writer.join()
+            os.sync()
         print(processor(), end="\n\n")
         print_table(
             ["Command", "ms", "MiB"], ((title, *measure(job, work)) for title, job in jobs.items())
