@@ -54,7 +54,9 @@ def embed(
 ) -> Embedded:
     paths = sorted((arguments.data / name).glob("*/*"), key=str)
     key = "-".join([model, *(options.values() or ["full"]), name])
-    x = cached(arguments.cache, key, lambda: fewshot.Backbone(BACKBONES[model], **options).embed(paths))
+    x = cached(
+        arguments.cache, key, lambda: fewshot.Backbone(BACKBONES[model], **options).embed(paths)
+    )
     return Embedded(x, np.unique([p.parent.name for p in paths], return_inverse=True)[1], paths)
 
 

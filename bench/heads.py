@@ -37,7 +37,9 @@ def made_up(classes: int, size: int, width: int, positive: bool = False) -> tupl
 
 def episode(x: Floats, y: Indices, shots: int) -> Episode:
     classes = RANDOM.permutation(y.max() + 1)[:WAYS]
-    rows = np.array([RANDOM.permutation(np.flatnonzero(y == c))[: shots + QUERIES] for c in classes])
+    rows = np.array(
+        [RANDOM.permutation(np.flatnonzero(y == c))[: shots + QUERIES] for c in classes]
+    )
     return x[rows[:, :shots].ravel()], np.repeat(np.arange(WAYS), shots), x[rows[:, shots:].ravel()]
 
 

@@ -60,7 +60,9 @@ def measure(
     known = classifier.predict_embeddings(data.x[queries])
     classes = data.y.max() + 1
     half = np.random.default_rng(support).permutation(classes)[: classes // 2]
-    novelty = learn(support[np.isin(data.y[support], half)]).predict_embeddings(data.x[queries]).novelty
+    novelty = (
+        learn(support[np.isin(data.y[support], half)]).predict_embeddings(data.x[queries]).novelty
+    )
     return [
         calibration_error(known.probability, known.class_index == data.y[queries]),
         roc_auc_score(~np.isin(data.y[queries], half), novelty),
