@@ -35,7 +35,7 @@ typedef struct grouping {
     fs_examples examples;
     const fs_moments *moments;
     const uint32_t *given;
-    size_t block, jobs;
+    size_t block, jobs, first_job;
     uint32_t *leaders; /* a forest over the examples, in which a parent is never later */
 } grouping;
 
@@ -228,6 +228,7 @@ static fewshot_status group_class(const fs_compute *compute, const grouping *g, 
 static fewshot_status group_classes(const fs_compute *compute, void *context, size_t job) {
     const grouping *g = context;
     const size_t classes = g->examples.class_count;
+    job += g->first_job;
     for (size_t c = classes * job / g->jobs; c < classes * (job + 1) / g->jobs; c++)
         FS_TRY(group_class(compute, g, c));
     return FEWSHOT_OK;
@@ -262,7 +263,13 @@ fewshot_status fs_find_groups(const fs_examples *examples, const fs_moments *mom
     size_t ungrouped;
     FS_TRY(join_given(&g, &ungrouped));
     g.jobs = fs_min(examples->class_count, fs_divide_up(ungrouped, EXAMPLES_PER_JOB));
-    FS_TRY(fs_run_jobs(examples->compute, g.jobs, group_classes, &g));
+    for (const size_t wave = 16 * examples->compute->threads; g.first_job < g.jobs;
+         g.first_job += wave) {
+        if (g.jobs > wave)
+            FS_TRY(fs_compute_progress(examples->compute, g.first_job, g.jobs));
+        FS_TRY(
+            fs_run_jobs(examples->compute, fs_min(wave, g.jobs - g.first_job), group_classes, &g));
+    }
     *group_count = 0;
     for (size_t i = 0; i < examples->count; i++)
         groups[i] = groups[i] == i ? (uint32_t)(*group_count)++ : groups[groups[i]];

@@ -118,8 +118,9 @@ static void match_confidence(const fs_compute *compute, fs_matrix logits, float 
     fs_matrix result = logits;
     result.data = probabilities;
     const double wanted = mean_confidence(compute, result, scratch);
-    float log_factor = 0, step = 4;
-    for (size_t i = 0; i < HALVINGS; i++, step /= 2) {
+    float log_factor = 0;
+    for (int i = 0; i < HALVINGS; i++) {
+        const float step = ldexpf(4, -i);
         fs_softmax(compute->gemm.isa, logits, expf(log_factor), probabilities);
         log_factor += mean_confidence(compute, result, scratch) < wanted ? step : -step;
     }

@@ -121,6 +121,7 @@ fewshot_status fs_calibrate(const fs_hold_out *plan, const fs_scorer *scorer, fs
     lay_out(&e, examples->width, &layout);
     FS_TRY(fs_layout_allocate(&layout));
     lay_out(&e, examples->width, &layout);
+    memset(e.logits, 0, e.classes * e.stride * sizeof *e.logits);
     float gap;
     fewshot_status status = measure_gap(&e, scorer, &gap);
     status = status ? status : fs_run_hold_out(plan, score_fold, &e);
