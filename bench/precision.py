@@ -1,6 +1,6 @@
 """Measures what each precision costs in accuracy, paired with fp32, and the peers' likewise.
 
-    python bench/precision.py DATA [--images N] [--draws N] [--no-peers] [CHECKPOINT...]
+    python bench/precision.py DATA [--images N] [--draws N] [--peers] [CHECKPOINT...]
 
 A draw takes 1 or 5 support images of every class of a set, fits the default method and classifies
 the other images. "Crossed" fits on fp32 embeddings and predicts on the others. Each figure is the
@@ -69,13 +69,14 @@ def ours(name: str, images: Sequence[Path], **options: str) -> Floats:
     return fewshot.Backbone(name, **options).embed(list(images))
 
 
-def exactly(peers: Peers, images: Sequence[Path], pooling: str = "auto") -> Floats:
-    """Embed in fp32, which is slow and so is kept."""
-    backbone = fewshot.Backbone(peers.name, precision="fp32", pooling=pooling)
-    key = (backbone.identity["settings"]["pooling"], images[0].parents[1].name, len(images))
-    kept = peers.folder / "{}-{}-{}.npy".format(*key)
+def exactly(peers: Peers, images: Sequence[Path], as_peers: bool = False) -> Floats:
+    """Embed in fp32, which is slow and so is kept; `as_peers` frames and pools as they do."""
+    style = "peers" if as_peers else "default"
+    kept = peers.folder / f"{style}-{images[0].parents[1].name}-{len(images)}.npy"
     if not kept.exists():
-        np.save(kept, backbone.embed(list(images)))
+        pooling = "standard" if as_peers else "auto"
+        backbone = fewshot.Backbone(peers.name, precision="fp32", pooling=pooling)
+        np.save(kept, backbone.embed([load_pixels(p) if as_peers else p for p in images]))
     return np.load(kept)
 
 
@@ -85,19 +86,16 @@ def theirs(embedder: Embedder, images: Sequence[Path]) -> Floats:
 
 def measure(arguments: argparse.Namespace) -> Iterator[list[str]]:
     sets = [list_images(arguments.data / name, arguments.images) for name in FIVE_SETS]
+    precisions = arguments.precision or ("auto", "fast")
     for name in arguments.checkpoints or MODELS.values():
         peers = Peers(name, arguments.cache, arguments.data)
-        precisions = arguments.precision or ("auto", "fast")
         others: dict[str, Embed] = {p: partial(ours, name, precision=p) for p in precisions}
-        for row in compare(sets, partial(exactly, peers), others, arguments.draws):
-            yield [name, *row]
-        if arguments.no_peers:
-            continue
-        others = {
-            "OpenVINO as it comes": partial(theirs, peers.openvino("default", 1)),
-            "OpenVINO int8": partial(theirs, peers.openvino("int8", 1)),
-        }
-        exact = partial(exactly, peers, pooling="standard")
+        if arguments.peers:
+            others = {
+                "OpenVINO as it comes": partial(theirs, peers.openvino("default", 1)),
+                "OpenVINO int8": partial(theirs, peers.openvino("int8", 1)),
+            }
+        exact = partial(exactly, peers, as_peers=arguments.peers)
         yield from ([name, *row] for row in compare(sets, exact, others, arguments.draws))
 
 
@@ -108,7 +106,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=600, help="the most taken from a set")
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--precision", action="append")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peers", action="store_true", help="measure them instead")
     header = ["Checkpoint", "Precision", "Mean cosine", "Accuracy", "Crossed", "Crossed unknown"]
     print_table(header, measure(parser.parse_intermixed_args()))
 
