@@ -1,14 +1,12 @@
 /* Where `precision=fast` merges a transformer's tokens, after Bolya et al.'s ToMe. */
 #include "graph/planner.h"
 
-/* Merges follow the attention of three blocks in the second half of the network; earlier ones lose
- * much more accuracy for the time that they save. Together they save a quarter of the work. */
+/* Merges follow the attention of two blocks in the second half of the network; earlier ones lose
+ * much more accuracy for the time that they save. Together they save a fifth of the work. */
 static size_t tokens_to_merge(size_t block, size_t blocks, size_t patches) {
-    static const struct { size_t twelfths, percent; } schedule[] = {{5, 25}, {7, 30}, {9, 45}};
-    for (size_t i = 0; i < FS_COUNT(schedule); i++)
-        if (block == blocks * schedule[i].twelfths / 12 && block + 1 < blocks)
-            return patches * schedule[i].percent / 100;
-    return 0;
+    enum { MOST_PATCHES = 4096 }; /* a merge compares every token with every other */
+    const size_t percent = block == blocks / 2 ? 30 : block == blocks * 2 / 3 ? 35 : 0;
+    return block + 1 < blocks && patches <= MOST_PATCHES ? patches * percent / 100 : 0;
 }
 
 typedef struct rewrite {

@@ -148,13 +148,13 @@ static void network_without_positions(network *net) {
     fs_graph *g = &net->graph;
     fs_graph_begin(g, (fs_shape){1, 40, 3});
     fs_value x = fs_graph_insert(g, linear(net, FS_INPUT, 8), vector(net, 0, 8), 1, 0);
-    for (size_t block = 0; block < 3; block++)
+    for (size_t block = 0; block < 7; block++)
         x = transformer_block(net, x, 2, FS_GELU);
     fs_graph_concat(g, fs_graph_mean(g, x, 1, 40), fs_graph_mean(g, x, 0, 1));
 }
 
 network *network_new(int example, size_t batch) {
-    static void (*const builders[NETWORK_COUNT])(network *) = {
+    static void (*const builders[])(network *) = {
         residual_network, winograd_network, vision_transformer, masked_autoencoder,
         unfused_network,  long_sequence,    large_image,        network_without_positions};
     network *net = fs_calloc(1, sizeof *net);

@@ -4,7 +4,7 @@
 #include "core/guarded.h"
 #include "graph/plan.h"
 
-enum { MOST_PARAMETERS = 64 };
+enum { MOST_PARAMETERS = 128 };
 
 typedef struct network {
     fs_graph graph;
@@ -21,7 +21,7 @@ typedef struct network {
 } network;
 
 /* Between them, the examples have every operator, fusion and convolution algorithm. */
-enum { NETWORK_WITHOUT_POSITIONS = 7, NETWORK_COUNT };
+enum { NETWORK_COUNT = 7, NETWORK_WITHOUT_POSITIONS = NETWORK_COUNT };
 network *network_new(int example, size_t batch);
 void network_free(network *net);
 

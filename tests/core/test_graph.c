@@ -76,7 +76,11 @@ START_TEST(merging_equal_tokens_changes_nothing)
     assert_ok(fs_plan_inference(&net->graph, FS_PRECISION_FAST, options, &merging));
     float *expected = expected_output(net), *output = output_on(net, merging, 3, NULL);
     ck_assert_double_lt(relative_error(output, expected, network_output_count(net)), 1e-4);
-    ck_assert_uint_gt(merging->call_count, plain->call_count);
+    ck_assert_uint_eq(merging->call_count, plain->call_count + 2);
+    net->input[7] = NAN; /* must spoil the result, not the choice of tokens */
+    free(output);
+    output = output_on(net, merging, 1, NULL);
+    ck_assert(isnan(output[0]));
     fs_plan_free(plain);
     fs_plan_free(merging);
     fewshot_options_free(options);
