@@ -92,9 +92,15 @@ INLINE float sum_row(const float *x, size_t width, float centre, bool squared) {
     return vf_sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-INLINE moments row_moments(const float *x, size_t width, float epsilon) {
-    const float share = 1 / (float)width, mean = sum_row(x, width, 0, false) * share;
-    return (moments){mean, 1 / sqrtf(sum_row(x, width, mean, true) * share + epsilon)};
+/* Each stage runs over all the rows, whose chains of reductions then overlap. */
+INLINE void take_moments(const float *x, size_t rows, size_t width, float epsilon, moments *of) {
+    const float share = 1 / (float)width;
+    for (size_t i = 0; i < rows; i++)
+        of[i].mean = sum_row(x + i * width, width, 0, false) * share;
+    for (size_t i = 0; i < rows; i++)
+        of[i].reciprocal_deviation = sum_row(x + i * width, width, of[i].mean, true);
+    for (size_t i = 0; i < rows; i++)
+        of[i].reciprocal_deviation = 1 / sqrtf(of[i].reciprocal_deviation * share + epsilon);
 }
 
 INLINE vf standardise(const float *x, size_t left, moments of) {
@@ -103,13 +109,19 @@ INLINE vf standardise(const float *x, size_t left, moments of) {
 
 static void layer_norm(const float *x, const float *scale, const float *shift, float epsilon,
                        float *y, size_t rows, size_t width) {
-    for (; rows--; x += width, y += width) {
-        const moments of = row_moments(x, width, epsilon);
+    enum { TOGETHER = 4 };
+    for (size_t first = 0; first < rows; first += TOGETHER) {
+        const size_t count = rows - first < TOGETHER ? rows - first : TOGETHER;
+        moments of[TOGETHER] = {0};
+        take_moments(x + first * width, count, width, epsilon, of);
         for (size_t j = 0; j < width; j += LANES) {
             const size_t left = width - j;
-            const vf v = vf_fma(standardise(x + j, left, of), vf_load_some(scale + j, left),
-                                vf_load_some(shift + j, left));
-            vf_store_some(y + j, v, left);
+            const vf gain = vf_load_some(scale + j, left), offset = vf_load_some(shift + j, left);
+            FOR_EACH (i, count, TOGETHER) {
+                const size_t at = (first + i) * width + j;
+                __builtin_prefetch(x + at + TOGETHER * width);
+                vf_store_some(y + at, vf_fma(standardise(x + at, left, of[i]), gain, offset), left);
+            }
         }
     }
 }
@@ -118,7 +130,8 @@ static void layer_norm_backward(const float *x, const float *scale, float epsilo
                                 float *dx, float *scale_gradient, float *shift_gradient,
                                 size_t rows, size_t width) {
     for (size_t row = 0; row < rows; row++, x += width, dy += width) {
-        const moments of = row_moments(x, width, epsilon);
+        moments of;
+        take_moments(x, 1, width, epsilon, &of);
         vf sum = {0}, product = {0};
         for (size_t j = 0; j < width; j += LANES) {
             const size_t left = width - j;
