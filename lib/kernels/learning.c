@@ -175,13 +175,19 @@ static float largest_magnitude(const float *values, size_t count) {
 
 static void keep_highest(const float *values, uint32_t owner, size_t count, float *best,
                          uint32_t *owners) {
-    for (size_t i = 0; owners && i < count; i++)
-        owners[i] = values[i] > best[i] ? owner : owners[i];
-    for (size_t i = 0; i < count; i += LANES)
-        vf_store_some(
-            best + i,
-            vf_max(vf_load_some(best + i, count - i), vf_load_some(values + i, count - i)),
-            count - i);
+    const vf named = (vf)vi_set((int32_t)owner);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        const vf value = vf_load(values + i), old = vf_load(best + i);
+        vf_store(best + i, vf_max(old, value));
+        if (owners)
+            vf_store(owners + i, vf_select(value > old, named, vf_load(owners + i)));
+    }
+    for (; i < count; i++) {
+        if (owners && values[i] > best[i])
+            owners[i] = owner;
+        best[i] = best[i] > values[i] ? best[i] : values[i];
+    }
 }
 
 static float weighted_gap(const float *a, const float *b, const float *weights, size_t count) {
