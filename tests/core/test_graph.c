@@ -46,7 +46,7 @@ START_TEST(inference_matches_the_reference_on_any_number_of_threads)
             if (fs_precision_available(precision, options) == precision) {
                 assert_ok(fs_plan_inference(&net->graph, precision, options, &plan));
                 float *alone = output_on(net, plan, 1, NULL),
-                      *shared = output_on(net, plan, 3, NULL);
+                      *shared = output_on(net, plan, 16, NULL);
                 const double error = relative_error(alone, expected, count);
                 ck_assert_msg(error < TOLERANCE[precision], "%s, precision %d: error %g",
                               MACHINES[m], precision, error);

@@ -53,26 +53,40 @@ static size_t panel_count(const fs_convolution *c) {
     return fs_divide_up(c->out.channels, c->gemm.tile->columns);
 }
 
+typedef struct job {
+    const fs_convolution_call *call;
+    size_t slices; /* of each band */
+} job;
+
+static fs_band slice_of_band(const fs_convolution *c, size_t index, size_t slices) {
+    const size_t first = fs_part_start(c->units, c->bands, index / slices);
+    const size_t count = fs_part_start(c->units, c->bands, index / slices + 1) - first;
+    const size_t skipped = fs_part_start(count, slices, index % slices);
+    return (fs_band){first + skipped, fs_part_start(count, slices, index % slices + 1) - skipped,
+                     first, .whole_count = count};
+}
+
 static void run_task(void *context, size_t task, size_t worker) {
-    const fs_convolution_call *call = context;
-    const fs_convolution *c = call->convolution;
+    const job *j = context;
+    const fs_convolution *c = j->call->convolution;
     const size_t panels = panel_count(c), index = task / panels, width = c->gemm.tile->columns;
-    ready_band *ready = fs_scratch(call->frame->workers, worker);
+    ready_band *ready = fs_scratch(j->call->frame->workers, worker);
     if (ready->index != index) {
-        const size_t first = fs_part_start(c->units, c->bands, index);
         ready->index = index;
-        ready->band = (fs_band){first, fs_part_start(c->units, c->bands, index + 1) - first,
-                                .scratch = ready + 1};
-        ready->band.rows = c->algorithm->ready(call, &ready->band);
+        ready->band = slice_of_band(c, index, j->slices);
+        ready->band.scratch = ready + 1;
+        ready->band.rows = c->algorithm->ready(j->call, &ready->band);
     }
     const size_t column = task % panels * width;
-    c->algorithm->multiply(call, &ready->band, column, fs_min(width, c->out.channels - column));
+    c->algorithm->multiply(j->call, &ready->band, column, fs_min(width, c->out.channels - column));
 }
 
 void fs_convolution_run(const fs_convolution_call *call) {
+    const fs_convolution *c = call->convolution;
     const fs_workers workers = call->frame->workers;
+    const size_t tasks = c->bands * panel_count(c), wanted = 2 * workers.count - 1;
+    job j = {call, fs_min(fs_divide_up(wanted, tasks), c->units / c->bands)};
     for (size_t worker = 0; worker < workers.count; worker++)
         ((ready_band *)fs_scratch(workers, worker))->index = FEWSHOT_NONE;
-    fs_parallel(workers.count, call->convolution->bands * panel_count(call->convolution), run_task,
-                (void *)call);
+    fs_parallel(workers.count, tasks * j.slices, run_task, &j);
 }

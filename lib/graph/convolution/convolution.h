@@ -2,7 +2,8 @@
  *
  * Every algorithm cuts its output into bands. A task readies one band's left operand in its
  * worker's cache and multiplies it by one panel of the filter; the next task usually finds the band
- * ready. Bands depend only on shapes, so the number of threads changes no result. */
+ * ready. With more threads than that gives tasks, bands are cut into slices, which changes no
+ * result. */
 #pragma once
 
 #include "graph/step.h"
@@ -51,7 +52,8 @@ void fs_convolution_run(const fs_convolution_call *call);
 /* ---- For the algorithms ---- */
 
 typedef struct fs_band {
-    size_t first, count; /* units */
+    size_t first, count; /* the units of the slice in hand */
+    size_t whole_first, whole_count;
     void *scratch;
     fs_rows rows;
 } fs_band;

@@ -95,8 +95,10 @@ static const float *input_line(const fs_convolution_call *call, size_t line) {
                             : NULL;
 }
 
-static fs_quantum band_quantum(const fs_convolution_call *call, size_t top, size_t lines) {
+static fs_quantum band_quantum(const fs_convolution_call *call, const fs_band *band) {
     const fs_convolution *c = call->convolution;
+    const size_t top = top_line(c, band->whole_first),
+                 lines = lines_under(c, band->whole_first, band->whole_count);
     const fs_tile_kernels *tile = c->gemm.tile;
     /* No window is longer than the runs that it overlaps, when lines are cut into whole runs: at
      * most two in each of its lines. The range does not depend on how lines are cut. */
@@ -123,7 +125,7 @@ static fs_rows ready(const fs_convolution_call *call, const fs_band *band) {
     const size_t top = top_line(c, band->first), lines = lines_under(c, band->first, band->count);
     const size_t stride = line_size(c), pixel = pixel_size(c), margin = c->window.padding;
     const scratch s = carve(c, band->count, lines, &(fs_layout){.base = band->scratch});
-    const fs_quantum quantum = *s.quantum = band_quantum(call, top, lines);
+    const fs_quantum quantum = *s.quantum = band_quantum(call, band);
     for (size_t line = 0; line < lines; line++) {
         char *to = s.lines + line * stride;
         tile->convert(NULL, margin * c->in.channels, quantum, to);
