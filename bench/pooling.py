@@ -1,6 +1,6 @@
 """Measures what pooling=layers gains over pooling=standard, with the method `auto`.
 
-    python bench/pooling.py DATA [MODEL...]
+    python bench/pooling.py DATA [MODEL...] [--sets SET...]
 
 DATA holds the five sets, each a folder of class folders. Episodes have all classes at once, and
 are the same for both poolings.
@@ -43,15 +43,16 @@ def main() -> None:
     parser.add_argument(
         "models", nargs="*", default=["timm/resnet18.a1_in1k", "facebook/dinov2-small"]
     )
+    parser.add_argument("--sets", nargs="+", default=FIVE_SETS)
     parser.add_argument("--episodes", type=int, default=100)
     arguments = parser.parse_args()
 
     def rows() -> Iterator[list[str]]:
         for model in arguments.models:
-            cells = (measure(model, arguments.data / s, arguments.episodes) for s in FIVE_SETS)
+            cells = (measure(model, arguments.data / s, arguments.episodes) for s in arguments.sets)
             yield [f"`{model}`", *cells]
 
-    print_table(["Points gained at 1 / 5 shots", *FIVE_SETS], rows())
+    print_table(["Points gained at 1 / 5 shots", *arguments.sets], rows())
 
 
 if __name__ == "__main__":
