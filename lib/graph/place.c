@@ -7,19 +7,40 @@ static int larger_first(const void *left, const void *right) {
     return a < b ? -1 : 1;
 }
 
-/* The lowest gap among the buffers that are needed at the same time; `placed` is in order of
- * offset. */
-static size_t lowest_gap(fs_buffer *const *placed, size_t count, const fs_buffer *buffer) {
+static bool may_share(const fs_buffer *a, const fs_buffer *b, fs_placement how) {
+    return (a->last_call < b->first_call || b->last_call < a->first_call) &&
+           (how == FS_PLACE_TIGHTLY || a->size == b->size);
+}
+
+/* `placed` is in order of offset. */
+static size_t lowest_gap(fs_buffer *const *placed, size_t count, const fs_buffer *buffer,
+                         fs_placement how) {
     size_t offset = 0;
     for (size_t i = 0; i < count; i++) {
         const fs_buffer *other = placed[i];
-        if (other->last_call < buffer->first_call || other->first_call > buffer->last_call)
+        if (may_share(buffer, other, how))
             continue;
-        if (fs_sum(offset, buffer->size) <= other->offset)
+        if (fs_sum(offset, buffer->size) <= other->offsets[how])
             break;
-        offset = fs_max(offset, fs_sum(other->offset, other->size));
+        offset = fs_max(offset, fs_sum(other->offsets[how], other->size));
     }
     return offset;
+}
+
+/* Returns the arena's size. The front of `order` becomes the placed buffers, by insertion. */
+static size_t place(fs_buffer **order, size_t count, fs_placement how) {
+    size_t arena_size = 0;
+    qsort(order, count, sizeof(fs_buffer *), larger_first);
+    for (size_t i = 0; i < count; i++) {
+        fs_buffer *buffer = order[i];
+        const size_t offset = buffer->offsets[how] = lowest_gap(order, i, buffer, how);
+        arena_size = fs_max(arena_size, fs_sum(offset, buffer->size));
+        size_t at = i;
+        for (; at && order[at - 1]->offsets[how] > offset; at--)
+            order[at] = order[at - 1];
+        order[at] = buffer;
+    }
+    return arena_size;
 }
 
 fewshot_status fs_plan_place(fs_plan *plan) {
@@ -29,17 +50,8 @@ fewshot_status fs_plan_place(fs_plan *plan) {
         return FEWSHOT_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++)
         order[i] = &plan->buffers[i + 1];
-    qsort(order, count, sizeof(fs_buffer *), larger_first);
-    /* The front of `order` becomes the placed buffers, by insertion. */
-    for (size_t i = 0; i < count; i++) {
-        fs_buffer *buffer = order[i];
-        buffer->offset = lowest_gap(order, i, buffer);
-        plan->arena_size = fs_max(plan->arena_size, fs_sum(buffer->offset, buffer->size));
-        size_t at = i;
-        for (; at && order[at - 1]->offset > buffer->offset; at--)
-            order[at] = order[at - 1];
-        order[at] = buffer;
-    }
+    for (fs_placement how = 0; how < FS_PLACEMENT_COUNT; how++)
+        plan->arena_sizes[how] = place(order, count, how);
     free(order);
     return FEWSHOT_OK;
 }

@@ -21,8 +21,12 @@ typedef enum fs_slot {
 /* An index into the plan's buffers, where 0 is none. */
 typedef size_t fs_buffer_id;
 
+/* Threads that share one image each write their own rows of every buffer. If only buffers of one
+ * size share memory, those rows stay in one cache instead of moving between cores. */
+typedef enum fs_placement { FS_PLACE_TIGHTLY, FS_PLACE_BY_SIZE, FS_PLACEMENT_COUNT } fs_placement;
+
 typedef struct fs_buffer {
-    size_t size, offset;
+    size_t size, offsets[FS_PLACEMENT_COUNT];
     size_t first_call, last_call;
 } fs_buffer;
 
@@ -43,7 +47,7 @@ struct fs_plan {
     fs_buffer *buffers;
     size_t buffer_count;
     fs_buffer_id input, order, token_weights, output, output_gradient;
-    size_t arena_size, scratch_size;
+    size_t arena_sizes[FS_PLACEMENT_COUNT], scratch_size;
 
     _Atomic(fs_run *) idle_runs[FS_MAX_THREADS];
 };
@@ -58,7 +62,7 @@ fewshot_status fs_plan_fuse(fs_plan *plan);
 /* Lists the calls of both passes, and their buffers. */
 fewshot_status fs_plan_schedule(fs_plan *plan);
 
-/* Gives each buffer its offset, sharing memory among those that are never needed together. */
+/* Gives each buffer its offsets, sharing memory among those that are never needed together. */
 fewshot_status fs_plan_place(fs_plan *plan);
 
 /* Fills the constants of the steps that do not train. */

@@ -5,16 +5,25 @@
 
 struct fs_run {
     _Alignas(FS_CACHE_LINE) fs_plan *plan;
-    size_t threads, most_threads;
+    size_t size, threads;
+    fs_placement placement;
 };
 
 static size_t usable_threads(const fs_plan *plan, size_t threads) {
     return fs_gemm_threads(plan->steps[FS_INPUT].gemm, fs_max(threads, 1));
 }
 
+/* Placing by size takes more memory, which pays only while the arena fits the caches. */
+static fs_placement placement_for(const fs_plan *plan, size_t threads) {
+    enum { CACHED_SIZE = 32 << 20 };
+    return threads > 1 && plan->arena_sizes[FS_PLACE_BY_SIZE] <= CACHED_SIZE ? FS_PLACE_BY_SIZE
+                                                                             : FS_PLACE_TIGHTLY;
+}
+
 size_t fs_run_size(const fs_plan *plan, size_t threads) {
-    return fs_sum(fs_sum(sizeof(fs_run), plan->arena_size),
-                  fs_product(usable_threads(plan, threads), plan->scratch_size));
+    threads = usable_threads(plan, threads);
+    return fs_sum(fs_sum(sizeof(fs_run), plan->arena_sizes[placement_for(plan, threads)]),
+                  fs_product(threads, plan->scratch_size));
 }
 
 /* Idle runs sit in atomic slots, which leave no lock behind in the child of a fork. */
@@ -25,14 +34,16 @@ fewshot_status fs_run_acquire(const fs_plan *plan, size_t threads, fs_run **run)
     for (size_t i = 0; !*run && i < FS_COUNT(plan->idle_runs); i++)
         if (atomic_load_explicit(&keeper->idle_runs[i], memory_order_relaxed))
             *run = atomic_exchange(&keeper->idle_runs[i], NULL);
-    if (!*run || (*run)->most_threads < threads) {
+    const size_t size = fs_run_size(plan, threads);
+    if (!*run || (*run)->size < size) {
         free(*run);
-        *run = fs_alloc(fs_run_size(plan, threads), 1);
+        *run = fs_alloc(size, 1);
         if (!*run)
             return FEWSHOT_ERROR_MEMORY;
-        **run = (fs_run){.plan = keeper, .most_threads = threads};
+        **run = (fs_run){.plan = keeper, .size = size};
     }
     (*run)->threads = threads;
+    (*run)->placement = placement_for(plan, threads);
     return FEWSHOT_OK;
 }
 
@@ -46,7 +57,7 @@ void fs_run_release(fs_run *run) {
 }
 
 static void *buffer(fs_run *run, fs_buffer_id id) {
-    return run && id ? (char *)(run + 1) + run->plan->buffers[id].offset : NULL;
+    return run && id ? (char *)(run + 1) + run->plan->buffers[id].offsets[run->placement] : NULL;
 }
 
 float *fs_run_input(fs_run *run) {
@@ -58,7 +69,7 @@ uint32_t *fs_run_order(fs_run *run) {
 }
 
 static fs_workers workers_of(fs_run *run) {
-    return (fs_workers){run->threads, (char *)(run + 1) + run->plan->arena_size,
+    return (fs_workers){run->threads, (char *)(run + 1) + run->plan->arena_sizes[run->placement],
                         run->plan->scratch_size};
 }
 
