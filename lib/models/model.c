@@ -70,8 +70,14 @@ static fewshot_status measure_width(fs_model *model) {
 
 static fewshot_status check_architecture(const fs_architecture *architecture) {
     const fs_vit *vit = &architecture->vit;
+    for (size_t stage = 0; architecture->resnet.bottleneck && stage < FS_STAGES; stage++)
+        if (architecture->resnet.widths[stage] < 4)
+            return fs_fail(FEWSHOT_ERROR_FORMAT, "a bottleneck needs a width of at least 4");
     if (architecture->family != FS_FAMILY_VIT)
         return FEWSHOT_OK;
+    if (!vit->mlp_width || vit->mlp_width > FS_MAX_CHANNELS)
+        return fs_fail(FEWSHOT_ERROR_LIMIT, "mlp_ratio gives %zu channels; 1 to %d are supported",
+                       vit->mlp_width, FS_MAX_CHANNELS);
     if (vit->width % vit->heads)
         return fs_fail(FEWSHOT_ERROR_FORMAT, "%zu attention heads do not divide a width of %zu",
                        vit->heads, vit->width);

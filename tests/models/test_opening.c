@@ -48,6 +48,8 @@ static const struct {
     {"vit", CONFIG, "{'qkv_bias': 'yes'}", FEWSHOT_ERROR_FORMAT, "qkv_bias"},
     {"vit", CONFIG, "{'num_channels': 1}", FEWSHOT_ERROR_UNSUPPORTED, "num_channels"},
     {"dinov2", CONFIG, "{'use_swiglu_ffn': true}", FEWSHOT_ERROR_UNSUPPORTED, "swiglu"},
+    {"dinov2", CONFIG, "{'mlp_ratio': 0.001}", FEWSHOT_ERROR_LIMIT, "mlp_ratio"},
+    {"resnet", CONFIG, "{'hidden_sizes': [16, 2, 32, 48]}", FEWSHOT_ERROR_FORMAT, "bottleneck"},
     {"resnet", CONFIG, "{'depths': [1, 1]}", FEWSHOT_ERROR_UNSUPPORTED, "four stages"},
     {"resnet", CONFIG, "{'layer_type': 'wide'}", FEWSHOT_ERROR_UNSUPPORTED, "wide"},
     {"resnet", CONFIG, "{'hidden_act': 'gelu'}", FEWSHOT_ERROR_UNSUPPORTED, "relu"},
