@@ -276,7 +276,7 @@ fewshot_status fs_learn_cosine(const fs_lesson *lesson, float *layer) {
 fewshot_status fs_learn_tim(const fs_lesson *lesson, float *layer) {
     descent d = with_adam(lesson, DISTANCE);
     d.balance_weight = 1;
-    if (fs_option_is(lesson->settings, FS_OPTION_METHOD, "tim")) {
+    if (fs_is_method(lesson, FS_METHOD_TIM)) {
         d.fit_weight = 0.1f;
     } else if ((d.order = fs_setting(lesson, FS_OPTION_ENTROPY_ORDER)) == 0) {
         const size_t shots = lesson->examples.count / lesson->examples.class_count;

@@ -78,13 +78,13 @@ fewshot_status fs_examples_sort(const fs_examples *view, fs_examples *sorted) {
     return FEWSHOT_OK;
 }
 
-fewshot_status fs_examples_select(const fs_examples *examples, const bool *marks, bool wanted,
+fewshot_status fs_examples_select(const fs_examples *examples, const bool *marks,
                                   fs_examples *selection) {
     FS_TRY(fs_examples_new(examples, examples->count, selection));
     for (size_t c = 0; c < examples->class_count; c++) {
         selection->starts[c + 1] = selection->starts[c];
         for (size_t i = examples->starts[c]; i < examples->starts[c + 1]; i++)
-            if (marks[i] == wanted)
+            if (marks[i])
                 fs_examples_append(selection, examples->rows[i], c);
     }
     return FEWSHOT_OK;

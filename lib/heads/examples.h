@@ -55,8 +55,8 @@ void fs_examples_append(fs_examples *examples, size_t row, size_t class_index);
  * a fair sample of it. */
 fewshot_status fs_examples_sort(const fs_examples *view, fs_examples *sorted);
 
-/* The examples whose mark is `wanted`. */
-fewshot_status fs_examples_select(const fs_examples *examples, const bool *marks, bool wanted,
+/* The examples that are marked. */
+fewshot_status fs_examples_select(const fs_examples *examples, const bool *marks,
                                   fs_examples *selection);
 void fs_examples_free(fs_examples *examples);
 

@@ -19,10 +19,6 @@ typedef struct fitting {
     float *variations;
 } fitting;
 
-static bool is_method(const fitting *f, const char *name) {
-    return fs_option_is(&f->head->settings, FS_OPTION_METHOD, name);
-}
-
 /* ---- The transform ---- */
 
 /* Examples are read with the power alone. */
@@ -171,7 +167,7 @@ static fewshot_status find_trust(fitting *f, const uint32_t *groups) {
     float threshold = 1;
     if (head->anchors) {
         fs_novelty_anchors(&units, &f->moments, head->anchors);
-        FS_TRY(fs_novelty_threshold(&f->hold_out, head->class_count,
+        FS_TRY(fs_novelty_threshold(&f->hold_out, &f->moments,
                                     fs_setting(&f->lesson, FS_OPTION_UNKNOWN_RATE),
                                     f->extras.of_images, &threshold));
     }
@@ -186,12 +182,13 @@ static fewshot_status find_trust(fitting *f, const uint32_t *groups) {
 /* ---- All of it ---- */
 
 static fewshot_status check_extras(fitting *f) {
-    if (!is_method(f, "transfer") && !is_method(f, "transductive-finetune"))
+    if (!fs_is_method(&f->lesson, FS_METHOD_TRANSFER) &&
+        !fs_is_method(&f->lesson, FS_METHOD_TRANSDUCTIVE_FINETUNE))
         f->extras.weights = NULL;
-    if (is_method(f, "dc") && !f->extras.base)
+    if (fs_is_method(&f->lesson, FS_METHOD_DC) && !f->extras.base)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT,
                        "the method dc needs a calibrator: make one from base classes");
-    if (is_method(f, "siamese") && !f->extras.pair_weights)
+    if (fs_is_method(&f->lesson, FS_METHOD_SIAMESE) && !f->extras.pair_weights)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT,
                        "the method siamese needs a backbone trained with the objective siamese");
     if (f->extras.base && f->extras.base->width != f->head->width)
@@ -209,7 +206,8 @@ static fewshot_status fit(fitting *f, const fs_support *support) {
         const fs_examples unlabelled = fs_unlabelled(
             &f->compute, f->extras.unlabelled, f->extras.unlabelled_count, support->width, FS_RAW);
         FS_TRY(fs_examples_sort(&unlabelled, &f->lesson.unlabelled));
-    } else if (f->extras.unlabelled_count && !is_method(f, "transductive-finetune")) {
+    } else if (f->extras.unlabelled_count &&
+               !fs_is_method(&f->lesson, FS_METHOD_TRANSDUCTIVE_FINETUNE)) {
         fs_notice(f->compute.callbacks, FEWSHOT_NONE,
                   "this method does not learn from unlabelled images; the method cosine does");
     }

@@ -14,7 +14,7 @@
 static const float OF_USUAL_DISTANCE = 0.55f;
 
 /* In a smooth cloud of D dimensions, k points are closer together than t times the distance to the
- * next with a probability of about t^((k - 1) D / 2). Real classes have a dozen dimensions or more.
+ * next with a probability of about t^((k - 1) D / 2). Real classes have 14 dimensions or so.
  */
 static const float CHANCE = 0.01f;
 enum { USUAL_DIMENSIONS = 14 };
@@ -77,8 +77,8 @@ static float usual_distance(const block *b) {
     const size_t pairs = fs_min(PAIRS, b->count * (b->count - 1) / 2);
     for (size_t p = 0; p < pairs; p++)
         sample[p] = b->distances[p % b->count * b->count + (p + p / b->count + 1) % b->count];
-    return fs_quantile(sample, pairs,
-                       2.0f / 3); /* above the median, so that two bursts are enough */
+    /* Above the median, so that two bursts are enough. */
+    return fs_quantile(sample, pairs, 2.0f / 3);
 }
 
 static void span_tree(const block *b) {

@@ -10,7 +10,8 @@ enum {
     FOLDS = 5,
     ENOUGH_HELD = 600,
     MOST_HELD = 2048,
-    MOST_LOGITS = 1 << 23
+    MOST_LOGITS = 1 << 23,
+    UNHELD_WITNESSES = 128
 };
 
 static const uint32_t NEVER_HELD = UINT32_MAX;
@@ -67,60 +68,66 @@ static void deal_groups(fs_hold_out *plan, size_t folds, size_t group_count) {
         held += sizes[fold];
         plan->rounds = sizes[fold] ? fold + 1 : plan->rounds;
     }
-    plan->most_held = fs_min(held, fs_min(MOST_HELD, MOST_LOGITS / plan->sample.class_count));
-    plan->independent = fs_divide_up(plan->most_held * group_count, plan->sample.count);
+    plan->independence = (float)group_count / (float)plan->sample.count;
+}
+
+/* Marks at most `room` of the examples that some round holds out, or of the others, evenly spaced.
+ */
+static void mark_witnesses(const fs_hold_out *plan, bool held, size_t room) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->sample.count; i++)
+        count += (plan->folds[i] < plan->rounds) == held;
+    for (size_t i = 0, credit = 0; i < plan->sample.count; i++)
+        if ((plan->folds[i] < plan->rounds) == held) {
+            credit += fs_min(room, count);
+            plan->marks[i] = credit >= count;
+            credit -= plan->marks[i] ? count : 0;
+        }
+}
+
+static fewshot_status choose_witnesses(fs_hold_out *plan) {
+    mark_witnesses(plan, true, fs_min(MOST_HELD, MOST_LOGITS / plan->sample.class_count));
+    mark_witnesses(plan, false, UNHELD_WITNESSES);
+    for (size_t i = 0, count = 0; i < plan->sample.count; i++)
+        if (plan->marks[i])
+            plan->witness_folds[count++] = plan->folds[i];
+    return fs_examples_select(&plan->sample, plan->marks, &plan->witnesses);
 }
 
 fewshot_status fs_plan_hold_out(const fs_examples *examples, const fs_moments *moments,
                                 const uint32_t *given_groups, fs_hold_out *plan) {
-    *plan = (fs_hold_out){.moments = moments};
-    if (examples->count == examples->class_count)
-        return FEWSHOT_OK;
+    *plan = (fs_hold_out){0};
     FS_TRY(take_sample(examples, &plan->sample));
     const size_t count = plan->sample.count;
-    plan->groups = fs_alloc(count, 2 * sizeof(uint32_t) + sizeof(bool));
+    plan->groups = fs_alloc(count, 3 * sizeof(uint32_t) + sizeof(bool));
     if (!plan->groups)
         return FEWSHOT_ERROR_MEMORY;
     plan->folds = plan->groups + count;
-    plan->marks = (bool *)(plan->folds + count);
+    plan->witness_folds = plan->folds + count;
+    plan->marks = (bool *)(plan->witness_folds + count);
     size_t group_count;
     FS_TRY(fs_find_groups(&plan->sample, moments, given_groups, plan->groups, &group_count));
     deal_groups(plan, fs_max(count_folds(plan), 1), group_count);
     const bool small = examples->count <= FS_LONGEST_LONE_BURST * examples->class_count;
     for (size_t i = 0; small && i < count; i++)
         plan->may_be_bursts |= !given_groups || !given_groups[plan->sample.rows[i]];
-    return FEWSHOT_OK;
+    return choose_witnesses(plan);
 }
 
 void fs_hold_out_free(fs_hold_out *plan) {
+    fs_examples_free(&plan->witnesses);
     fs_examples_free(&plan->sample);
     free(plan->groups);
 }
 
-/* Leaves at most `room` of the marks, evenly spaced. */
-static void thin_out(bool *marks, size_t count, size_t marked, size_t room) {
-    for (size_t i = 0, seen = 0; marked > room && i < count; i++)
-        if (marks[i]) {
-            marks[i] = (seen + 1) * room / marked > seen * room / marked;
-            seen++;
-        }
-}
-
 fewshot_status fs_run_hold_out(const fs_hold_out *plan, fs_trial *trial, void *context) {
-    const fs_examples *sample = &plan->sample;
     fewshot_status status = FEWSHOT_OK;
-    for (size_t round = 0, room = plan->most_held; !status && room && round < plan->rounds;
-         round++) {
-        for (size_t i = 0; i < sample->count; i++)
-            plan->marks[i] = plan->folds[i] == round;
-        fs_examples kept, held = {0};
-        status = fs_examples_select(sample, plan->marks, false, &kept);
-        thin_out(plan->marks, sample->count, sample->count - kept.count, room);
-        status = status ? status : fs_examples_select(sample, plan->marks, true, &held);
-        if (!status && held.count)
-            status = trial(context, &kept, &held);
-        room -= held.count;
-        fs_examples_free(&held);
+    for (size_t round = 0; !status && round < plan->rounds; round++) {
+        for (size_t i = 0; i < plan->sample.count; i++)
+            plan->marks[i] = plan->folds[i] != round;
+        fs_examples kept;
+        status = fs_examples_select(&plan->sample, plan->marks, &kept);
+        status = status ? status : trial(context, &kept, round);
         fs_examples_free(&kept);
     }
     return status;

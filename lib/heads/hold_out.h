@@ -5,21 +5,25 @@
 
 typedef struct fs_hold_out {
     fs_examples sample;
-    const fs_moments *moments; /* of the whole support set, at unit length */
-    uint32_t *groups, *folds;  /* of each example of the sample */
+    uint32_t *groups, *folds; /* of each example of the sample */
     bool *marks;
-    size_t rounds;      /* the folds that are worth a fit; 0 if nothing can be held out */
-    size_t most_held;   /* examples, over all rounds */
-    size_t independent; /* about how many groups those are */
+    size_t rounds; /* the folds that are worth a fit; 0 if nothing can be held out */
+
+    /* Every round scores the same witnesses: some of the examples that it or another round holds
+     * out, and a few that none does. */
+    fs_examples witnesses;
+    uint32_t *witness_folds;
+
+    float independence; /* groups per example */
     bool may_be_bursts; /* whether classes are small enough to be one unmarked burst each */
 } fs_hold_out;
 
-/* The result is for fs_hold_out_free() whether or not the call fails. */
+/* `moments` are those of the examples at unit length. The
+ * result is for fs_hold_out_free() whether or not the call fails. */
 fewshot_status fs_plan_hold_out(const fs_examples *examples, const fs_moments *moments,
                                 const uint32_t *given_groups, fs_hold_out *plan);
 void fs_hold_out_free(fs_hold_out *plan);
 
-/* Calls `trial` for each round, with the examples to learn from, among which is every class, and
- * those to test on. */
-typedef fewshot_status fs_trial(void *context, const fs_examples *kept, const fs_examples *held);
+/* Calls `trial` for each round, with the examples to learn from, among which is every class. */
+typedef fewshot_status fs_trial(void *context, const fs_examples *kept, size_t round);
 fewshot_status fs_run_hold_out(const fs_hold_out *plan, fs_trial *trial, void *context);

@@ -4,6 +4,31 @@
 
 #include "heads/examples.h"
 
+/* In the order of the choices of the option `method`. */
+typedef enum fs_method_name {
+    FS_METHOD_AUTO,
+    FS_METHOD_PROTOTYPE,
+    FS_METHOD_EUCLIDEAN,
+    FS_METHOD_SIMPLESHOT,
+    FS_METHOD_NEAREST,
+    FS_METHOD_SIAMESE,
+    FS_METHOD_COSINE,
+    FS_METHOD_BASELINE,
+    FS_METHOD_BASELINE_PLUS,
+    FS_METHOD_LOGISTIC,
+    FS_METHOD_RIDGE,
+    FS_METHOD_LDA,
+    FS_METHOD_DC,
+    FS_METHOD_ENTROPY,
+    FS_METHOD_TIM,
+    FS_METHOD_ALPHA_TIM,
+    FS_METHOD_LAPLACIAN,
+    FS_METHOD_BD_CSPN,
+    FS_METHOD_PT_MAP,
+    FS_METHOD_TRANSFER,
+    FS_METHOD_TRANSDUCTIVE_FINETUNE
+} fs_method_name;
+
 typedef struct fs_lesson {
     const fewshot_options *settings; /* resolved */
     fs_examples examples;            /* sorted */
@@ -12,6 +37,10 @@ typedef struct fs_lesson {
      * weights w also falls on the products of w with these rows. */
     fs_matrix variations;
 } fs_lesson;
+
+static inline bool fs_is_method(const fs_lesson *lesson, fs_method_name name) {
+    return fs_option_int(lesson->settings, FS_OPTION_METHOD) == name;
+}
 
 static inline bool fs_is_published(const fewshot_options *settings) {
     return fs_option_int(settings, FS_OPTION_RECIPE) != 0;

@@ -5,31 +5,6 @@
 #include "base/memory.h"
 #include "heads/base_classes.h"
 
-/* In the order of the choices of the option `method`. */
-enum {
-    AUTO,
-    PROTOTYPE,
-    EUCLIDEAN,
-    SIMPLESHOT,
-    NEAREST,
-    SIAMESE,
-    COSINE,
-    BASELINE,
-    BASELINE_PLUS,
-    LOGISTIC,
-    RIDGE,
-    LDA,
-    DC,
-    ENTROPY,
-    TIM,
-    ALPHA_TIM,
-    LAPLACIAN,
-    BD_CSPN,
-    PT_MAP,
-    TRANSFER,
-    TRANSDUCTIVE_FINETUNE
-};
-
 /* clang-format off */
 #define BOTH(value) {value, value}
 #define SET(option, usual, published) {FS_OPTION_##option, {usual, published}}
@@ -38,47 +13,60 @@ enum {
     fs_learn_cosine, BOTH(FS_INPUTS_UNIT),                                                         \
     {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 1e-3, 1e-3),              \
      SET(ENTROPY_WEIGHT, 0.1, 1), SET(PROTOTYPE_START, 1, 1), SET(COSINE_LOGITS, 1, 1)}
+#define TIM_STEPS SET(LOGIT_SCALE, 7.5, 7.5), SET(HEAD_STEPS, 1000, 1000), SET(HEAD_RATE, 1e-4, 1e-4)
 
 /* auto is lda, and so are the methods that tune a backbone, when they bring no layer. */
 static const fs_method methods[] = {
-    [PROTOTYPE] = {fs_learn_prototypes, BOTH(FS_INPUTS_UNIT), .defaults = {SET(LOGIT_SCALE, 10, 10)}},
-    [EUCLIDEAN] = {fs_learn_centroids, {FS_INPUTS_UNIT_ON_AVERAGE, FS_INPUTS_RAW},
-                   .defaults = {SET(LOGIT_SCALE, 1, 1)}},
-    [SIMPLESHOT] = {fs_learn_centroids, BOTH(FS_INPUTS_CENTRED), .defaults = {SET(LOGIT_SCALE, 1, 1)}},
-    [NEAREST] = {NULL, BOTH(FS_INPUTS_UNIT), {SET(LOGIT_SCALE, 10, 10)}, .scoring = FS_SCORE_NEAREST},
-    [SIAMESE] = {NULL, BOTH(FS_INPUTS_RAW), .scoring = FS_SCORE_PAIRS},
-    [COSINE] = {COSINE_HEAD, .feeding = FS_FED_POINTS},
-    [BASELINE] = {fs_learn_baseline, {FS_INPUTS_STANDARD, FS_INPUTS_RAW},
-                  {SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 0.01, 0.01)}, .feeding = FS_FED_POINTS},
-    [BASELINE_PLUS] = {fs_learn_baseline_plus, BOTH(FS_INPUTS_UNIT),
-                       {SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 0.01, 0.01), SET(LOGIT_SCALE, 10, 0)},
-                       .feeding = FS_FED_POINTS},
-    [LOGISTIC] = {fs_learn_logistic, BOTH(FS_INPUTS_UNIT),
-                  {SET(PENALTY, 0.1, 1), SET(HEAD_STEPS, 1000, 1000)}, .feeding = FS_FED_VARIATIONS},
-    [RIDGE] = {fs_learn_ridge, {FS_INPUTS_UNIT, FS_INPUTS_RAW}, {SET(PENALTY, 0.7, 50)},
-               .feeding = FS_FED_VARIATIONS},
-    [LDA] = {fs_learn_lda, BOTH(FS_INPUTS_UNIT), {SET(PENALTY, 1.5, 1), SET(TUKEY, 0.85, 1)},
-             .feeding = FS_FED_VARIATIONS},
-    [DC] = {fs_learn_logistic, {FS_INPUTS_UNIT, FS_INPUTS_RAW},
-            {SET(PENALTY, 0.1, 1), SET(HEAD_STEPS, 1000, 1000), SET(TUKEY, 1, 0.5)},
-            .feeding = FS_FED_VARIATIONS},
-    [ENTROPY] = {COSINE_HEAD, .transduce = fs_transduce_entropy},
-    [TIM] = {fs_learn_centroids, BOTH(FS_INPUTS_UNIT),
-             {SET(LOGIT_SCALE, 7.5, 7.5), SET(HEAD_STEPS, 1000, 1000), SET(HEAD_RATE, 1e-4, 1e-4),
-              SET(ENTROPY_WEIGHT, 0.1, 0.1)},
-             .transduce = fs_transduce_tim},
-    [ALPHA_TIM] = {fs_learn_centroids, BOTH(FS_INPUTS_UNIT),
-                   {SET(LOGIT_SCALE, 7.5, 7.5), SET(HEAD_STEPS, 1000, 1000), SET(HEAD_RATE, 1e-4, 1e-4),
-                    SET(ENTROPY_WEIGHT, 1, 1), SET(ENTROPY_ORDER, 0, 0)},
-                   .transduce = fs_transduce_tim},
-    [LAPLACIAN] = {fs_learn_centroids, BOTH(FS_INPUTS_CENTRED),
-                   {SET(LOGIT_SCALE, 1, 1), SET(HEAD_STEPS, 20, 20), SET(SMOOTHNESS, 0.7, 0.7)},
-                   .transduce = fs_transduce_laplacian},
-    [BD_CSPN] = {fs_learn_prototypes, BOTH(FS_INPUTS_CENTRED), {SET(LOGIT_SCALE, 10, 10)},
-                 .transduce = fs_transduce_bd_cspn},
-    [PT_MAP] = {fs_learn_centroids, BOTH(FS_INPUTS_UNIT_CENTRED),
-                {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 20, 20), SET(TUKEY, 1, 0.5)},
-                .transduce = fs_transduce_pt_map},
+    [FS_METHOD_PROTOTYPE] = {
+        fs_learn_prototypes, BOTH(FS_INPUTS_UNIT), .defaults = {SET(LOGIT_SCALE, 10, 10)}},
+    [FS_METHOD_EUCLIDEAN] = {
+        fs_learn_centroids, {FS_INPUTS_UNIT_ON_AVERAGE, FS_INPUTS_RAW},
+        .defaults = {SET(LOGIT_SCALE, 1, 1)}},
+    [FS_METHOD_SIMPLESHOT] = {
+        fs_learn_centroids, BOTH(FS_INPUTS_CENTRED), .defaults = {SET(LOGIT_SCALE, 1, 1)}},
+    [FS_METHOD_NEAREST] = {
+        NULL, BOTH(FS_INPUTS_UNIT), {SET(LOGIT_SCALE, 10, 10)}, .scoring = FS_SCORE_NEAREST},
+    [FS_METHOD_SIAMESE] = {NULL, BOTH(FS_INPUTS_RAW), .scoring = FS_SCORE_PAIRS},
+    [FS_METHOD_COSINE] = {COSINE_HEAD, .feeding = FS_FED_POINTS},
+    [FS_METHOD_BASELINE] = {
+        fs_learn_baseline, {FS_INPUTS_STANDARD, FS_INPUTS_RAW},
+        {SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 0.01, 0.01)}, .feeding = FS_FED_POINTS},
+    [FS_METHOD_BASELINE_PLUS] = {
+        fs_learn_baseline_plus, BOTH(FS_INPUTS_UNIT),
+        {SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 0.01, 0.01), SET(LOGIT_SCALE, 10, 0)},
+        .feeding = FS_FED_POINTS},
+    [FS_METHOD_LOGISTIC] = {
+        fs_learn_logistic, BOTH(FS_INPUTS_UNIT),
+        {SET(PENALTY, 0.1, 1), SET(HEAD_STEPS, 1000, 1000)}, .feeding = FS_FED_VARIATIONS},
+    [FS_METHOD_RIDGE] = {
+        fs_learn_ridge, {FS_INPUTS_UNIT, FS_INPUTS_RAW},
+        {SET(PENALTY, 0.7, 50)}, .feeding = FS_FED_VARIATIONS},
+    [FS_METHOD_LDA] = {
+        fs_learn_lda, BOTH(FS_INPUTS_UNIT),
+        {SET(PENALTY, 1.5, 1), SET(TUKEY, 0.85, 1)}, .feeding = FS_FED_VARIATIONS},
+    [FS_METHOD_DC] = {
+        fs_learn_logistic, {FS_INPUTS_UNIT, FS_INPUTS_RAW},
+        {SET(PENALTY, 0.1, 1), SET(HEAD_STEPS, 1000, 1000), SET(TUKEY, 1, 0.5)},
+        .feeding = FS_FED_VARIATIONS},
+    [FS_METHOD_ENTROPY] = {COSINE_HEAD, .transduce = fs_transduce_entropy},
+    [FS_METHOD_TIM] = {
+        fs_learn_centroids, BOTH(FS_INPUTS_UNIT),
+        {TIM_STEPS, SET(ENTROPY_WEIGHT, 0.1, 0.1)}, .transduce = fs_transduce_tim},
+    [FS_METHOD_ALPHA_TIM] = {
+        fs_learn_centroids, BOTH(FS_INPUTS_UNIT),
+        {TIM_STEPS, SET(ENTROPY_WEIGHT, 1, 1), SET(ENTROPY_ORDER, 0, 0)},
+        .transduce = fs_transduce_tim},
+    [FS_METHOD_LAPLACIAN] = {
+        fs_learn_centroids, BOTH(FS_INPUTS_CENTRED),
+        {SET(LOGIT_SCALE, 1, 1), SET(HEAD_STEPS, 20, 20), SET(SMOOTHNESS, 0.7, 0.7)},
+        .transduce = fs_transduce_laplacian},
+    [FS_METHOD_BD_CSPN] = {
+        fs_learn_prototypes, BOTH(FS_INPUTS_CENTRED),
+        {SET(LOGIT_SCALE, 10, 10)}, .transduce = fs_transduce_bd_cspn},
+    [FS_METHOD_PT_MAP] = {
+        fs_learn_centroids, BOTH(FS_INPUTS_UNIT_CENTRED),
+        {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 20, 20), SET(TUKEY, 1, 0.5)},
+        .transduce = fs_transduce_pt_map},
 };
 
 static const struct fs_default for_all[] = {
@@ -158,15 +146,16 @@ static void keep_calibration(const fewshot_options *options, fewshot_options *se
 
 fewshot_status fs_resolve_method(const fewshot_options *options, const fs_base_statistics *base,
                                  fewshot_options *settings, const fs_method **method) {
-    const int64_t asked = fs_option_int(options, FS_OPTION_METHOD), named = asked ? asked : LDA;
-    *method = &methods[named >= TRANSFER ? LDA : named];
+    const int64_t asked = fs_option_int(options, FS_OPTION_METHOD),
+                  named = asked ? asked : FS_METHOD_LDA;
+    *method = &methods[named >= FS_METHOD_TRANSFER ? FS_METHOD_LDA : named];
     memset(settings, 0, sizeof *settings);
     fs_option_put_int(settings, FS_OPTION_METHOD, named);
     fs_option_put_int(settings, FS_OPTION_RECIPE, fs_option_int(options, FS_OPTION_RECIPE));
     resolve(options, (*method)->defaults, FS_MOST_DEFAULTS, settings);
     resolve(options, for_all, FS_COUNT(for_all), settings);
     const char *proportions = fs_option_text(options, FS_OPTION_PROPORTIONS);
-    if (named == PT_MAP && proportions)
+    if (named == FS_METHOD_PT_MAP && proportions)
         FS_TRY(fewshot_options_set_string(settings, "proportions", proportions));
     if (base)
         return resolve_feeding(options, base, *method, settings);

@@ -46,26 +46,28 @@ void fs_novelty_distances(const fs_compute *compute, const float *anchors, size_
 }
 
 typedef struct survey {
-    float *distances, *anchors, *scratch;
+    const fs_hold_out *plan;
+    const fs_moments *moments;
+    size_t classes;
+    fs_packed witnesses;
+    float *distances; /* of the witnesses that were held out so far */
     size_t count;
+    float *latest, *anchors, *scratch;
 } survey;
 
-static fewshot_status measure_fold(void *context, const fs_examples *kept,
-                                   const fs_examples *held) {
+static fewshot_status measure_fold(void *context, const fs_examples *kept, size_t round) {
     survey *s = context;
-    const fs_examples known = fs_transformed(kept, FS_UNIT),
-                      queries = fs_transformed(held, FS_UNIT);
+    const fs_examples known = fs_transformed(kept, FS_UNIT);
     fs_moments moments;
-    fs_packed packed = {0};
-    fewshot_status status = fs_measure_moments(&known, &moments);
-    status = status ? status : fs_pack_queries(held->compute, &queries, 0, held->count, &packed);
+    const fewshot_status status = fs_measure_moments(&known, &moments);
     if (!status) {
         fs_novelty_anchors(&known, &moments, s->anchors);
-        fs_novelty_distances(held->compute, s->anchors, known.class_count, &packed, s->scratch,
-                             s->distances + s->count);
-        s->count += held->count;
+        fs_novelty_distances(kept->compute, s->anchors, s->classes, &s->witnesses, s->scratch,
+                             s->latest);
+        for (size_t i = 0; i < s->witnesses.columns; i++)
+            if (s->plan->witness_folds[i] == round)
+                s->distances[s->count++] = s->latest[i];
     }
-    free(packed.panels);
     fs_moments_free(&moments);
     return status;
 }
@@ -73,52 +75,52 @@ static fewshot_status measure_fold(void *context, const fs_examples *kept,
 /* With nothing held out, an image is new if it is about as far from every class as the classes are
  * from each other: a little farther where they are close, and less where they are unrelated, since
  * some class always lies nearer by chance. Few classes measure that badly, and get more room. */
-static float lenient_threshold(const fs_moments *moments, size_t classes) {
-    const float separation = moments->separation;
-    return classes == 1 ? BLIND_THRESHOLD
-                        : separation * (1.15f + 0.1f / (float)classes - separation / 3);
+static float lenient_threshold(const survey *s) {
+    const float separation = s->moments->separation;
+    return s->classes == 1 ? BLIND_THRESHOLD
+                           : separation * (1.15f + 0.1f / (float)s->classes - separation / 3);
 }
 
 /* If each class may be a single burst, its held-out distances say nothing about new images. The
  * more they look like a burst's, the more of the lenient threshold is kept. */
-static float guard_against_bursts(const fs_hold_out *plan, size_t classes, bool of_images,
-                                  float median) {
-    if (!plan->may_be_bursts)
+static float guard_against_bursts(const survey *s, bool of_images) {
+    if (!s->plan->may_be_bursts)
         return 0;
-    const float lenient = lenient_threshold(plan->moments, classes);
+    const float lenient = lenient_threshold(s), median = fs_quantile(s->distances, s->count, 0.5f);
     const float burst = of_images ? FS_LONE_BURST_DISTANCE : NEAR_COPY_DISTANCE;
-    const float suspicion = 2 - median / (burst * lenient + 1e-30f);
-    return 0.9f * lenient * fminf(suspicion, 1);
+    return 0.9f * lenient * fminf(2 - median / (burst * lenient + 1e-30f), 1);
 }
 
 /* Few held-out distances understate the tail, so they are drawn towards the lenient threshold. */
-static float temper(const fs_hold_out *plan, size_t classes, float quantile) {
-    const float separation = plan->moments->separation;
-    const float lenient = classes == 1
-                              ? 2 * quantile
-                              : fmaxf(lenient_threshold(plan->moments, classes), 1.3f * quantile);
-    const float threshold = quantile + (lenient - quantile) * 3 / ((float)plan->independent + 3);
-    return threshold + fminf(PRECISION_SLACK, fmaxf(threshold, separation / 10));
+static float measured_threshold(const survey *s, float rate) {
+    const float quantile = fs_quantile(s->distances, s->count, 1 - rate);
+    const float lenient =
+        s->classes == 1 ? 2 * quantile : fmaxf(lenient_threshold(s), 1.3f * quantile);
+    const float groups = s->plan->independence * (float)s->count;
+    const float threshold = quantile + (lenient - quantile) * 3 / (groups + 3);
+    return threshold + fminf(PRECISION_SLACK, fmaxf(threshold, s->moments->separation / 10));
 }
 
-fewshot_status fs_novelty_threshold(const fs_hold_out *plan, size_t classes, float rate,
+fewshot_status fs_novelty_threshold(const fs_hold_out *plan, const fs_moments *moments, float rate,
                                     bool of_images, float *threshold) {
-    *threshold = lenient_threshold(plan->moments, classes);
+    survey s = {plan, moments, .classes = plan->sample.class_count};
+    *threshold = lenient_threshold(&s);
     if (!plan->rounds)
         return FEWSHOT_OK;
-    const size_t most = plan->most_held, anchors = classes * (plan->sample.width + 1);
-    survey s = {.distances = fs_alloc(most + anchors + classes * most, sizeof(float))};
+    const fs_examples witnesses = fs_transformed(&plan->witnesses, FS_UNIT);
+    const size_t count = witnesses.count;
+    s.distances =
+        fs_alloc((s.classes + 2) * count + s.classes * (witnesses.width + 1), sizeof(float));
     if (!s.distances)
         return FEWSHOT_ERROR_MEMORY;
-    s.anchors = s.distances + most;
-    s.scratch = s.anchors + anchors;
-    const fewshot_status status = fs_run_hold_out(plan, measure_fold, &s);
-    if (!status) {
-        const float quantile = fs_quantile(s.distances, s.count, 1 - rate);
-        *threshold = fmaxf(temper(plan, classes, quantile),
-                           guard_against_bursts(plan, classes, of_images,
-                                                fs_quantile(s.distances, s.count, 0.5f)));
-    }
+    s.latest = s.distances + count;
+    s.scratch = s.latest + count;
+    s.anchors = s.scratch + s.classes * count;
+    fewshot_status status = fs_pack_queries(witnesses.compute, &witnesses, 0, count, &s.witnesses);
+    status = status ? status : fs_run_hold_out(plan, measure_fold, &s);
+    if (!status)
+        *threshold = fmaxf(measured_threshold(&s, rate), guard_against_bursts(&s, of_images));
+    free(s.witnesses.panels);
     free(s.distances);
     return status;
 }

@@ -12,5 +12,5 @@ void fs_novelty_distances(const fs_compute *compute, const float *anchors, size_
                           const fs_packed *queries, float *scratch, float *distances);
 
 /* The distance that about `rate` of new images of the known classes exceed. */
-fewshot_status fs_novelty_threshold(const fs_hold_out *plan, size_t classes, float rate,
+fewshot_status fs_novelty_threshold(const fs_hold_out *plan, const fs_moments *moments, float rate,
                                     bool of_images, float *threshold);

@@ -116,31 +116,40 @@ fewshot_status fs_find_nearest(const fs_compute *compute, const fs_examples *exa
                       NULL, nearest);
 }
 
-static fewshot_status score_pairs(const fs_compute *compute, search s, const fs_examples *queries,
-                                  size_t first, float *logits) {
-    float *plain = fs_alloc(s.count * queries->width, sizeof *plain);
+static fewshot_status score_pairs(const fs_compute *compute, const fs_scorer *scorer,
+                                  const fs_examples *queries, size_t first, size_t count,
+                                  float *logits) {
+    float *plain = fs_alloc(count * queries->width, sizeof *plain);
     if (!plain)
         return FEWSHOT_ERROR_MEMORY;
-    fs_read_rows(compute, fs_example_rows(queries), first, s.count, plain);
-    s.plain = plain;
+    fs_read_rows(compute, fs_example_rows(queries), first, count, plain);
+    const search s = {&scorer->examples, NULL,  plain,
+                      scorer->weights,   count, .bins = scorer->examples.class_count};
     const fewshot_status status = run_search(compute, s, logits, NULL);
     free(plain);
     return status;
 }
 
+fewshot_status fs_score_packed(const fs_compute *compute, const fs_scorer *scorer,
+                               const fs_examples *queries, const fs_packed *packed, float *logits) {
+    const size_t classes = scorer->examples.class_count, count = packed->columns;
+    if (scorer->scoring == FS_SCORE_PAIRS)
+        return score_pairs(compute, scorer, queries, 0, count, logits);
+    if (scorer->scoring == FS_SCORE_NEAREST)
+        return run_search(compute,
+                          (search){&scorer->examples, packed, .count = count, .bins = classes},
+                          logits, NULL);
+    fs_apply_layer(scorer->weights, classes, packed, logits);
+    return FEWSHOT_OK;
+}
+
 fewshot_status fs_score(const fs_compute *compute, const fs_scorer *scorer,
                         const fs_examples *queries, size_t first, size_t count, float *logits) {
-    search s = {&scorer->examples, .weights = scorer->weights, .count = count,
-                .bins = scorer->examples.class_count};
     if (scorer->scoring == FS_SCORE_PAIRS)
-        return score_pairs(compute, s, queries, first, logits);
+        return score_pairs(compute, scorer, queries, first, count, logits);
     fs_packed packed;
     fewshot_status status = fs_pack_queries(compute, queries, first, count, &packed);
-    s.packed = &packed;
-    if (!status && scorer->scoring == FS_SCORE_LAYER)
-        fs_apply_layer(scorer->weights, s.bins, &packed, logits);
-    else if (!status)
-        status = run_search(compute, s, logits, NULL);
+    status = status ? status : fs_score_packed(compute, scorer, queries, &packed, logits);
     free(packed.panels);
     return status;
 }

@@ -26,6 +26,10 @@ void fs_apply_layer(const float *layer, size_t outputs, const fs_packed *queries
 fewshot_status fs_score(const fs_compute *compute, const fs_scorer *scorer,
                         const fs_examples *queries, size_t first, size_t count, float *logits);
 
+/* The same for all of `queries`, which are `packed` already. */
+fewshot_status fs_score_packed(const fs_compute *compute, const fs_scorer *scorer,
+                               const fs_examples *queries, const fs_packed *packed, float *logits);
+
 /* For each packed query, the first of the examples with which its dot product is highest. */
 fewshot_status fs_find_nearest(const fs_compute *compute, const fs_examples *examples,
                                const fs_packed *queries, uint32_t *nearest);

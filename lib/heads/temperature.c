@@ -10,65 +10,68 @@
 static const double USUAL_FACTOR = 11, PRIOR_DEVIATION = 0.4, DOUBTING_KNEE = 0.5, SURE_KNEE = 1.5;
 static const double LOWEST_LOG = -6, HIGHEST_LOG = 2.5;
 
-enum { PROBES = 128, SEARCH_STEPS = 14 };
+enum { SEARCH_STEPS = 14 };
 
 typedef struct evidence {
     const fs_compute *compute;
+    const fs_hold_out *plan;
     const fs_scorer *scorer;
     fs_refit *refit;
     const void *context;
-    size_t classes, count, stride;
-    float *logits, *scratch; /* classes x stride; the first in gaps */
+    size_t classes, stride; /* the latter is the number of witnesses */
+    fs_packed witnesses;
+    float *scratch, *layer;
+    /* The witnesses that were held out so far. */
+    size_t count;
+    float *logits; /* classes x stride, in gaps */
     uint32_t *labels;
-    float *weights, *layer;
+    float *weights;
 } evidence;
 
-static fewshot_status measure_gap(const evidence *e, const fs_scorer *scorer, float *gap) {
-    const fs_examples *examples = &scorer->examples;
-    const size_t count = fs_min(PROBES, examples->count);
-    uint32_t rows[PROBES];
-    for (size_t i = 0; i < count; i++)
-        rows[i] = examples->rows[i * examples->count / count];
-    fs_examples probes =
-        fs_unlabelled(e->compute, examples->data, count, examples->width, examples->transform);
-    probes.rows = rows;
-    FS_TRY(fs_score(e->compute, scorer, &probes, 0, count, e->scratch));
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        const float own = e->scratch[examples->classes[i * examples->count / count] * count + i];
+/* Leaves the witnesses' logits in the scratch, and measures the gap on those that are not held. */
+static fewshot_status score(const evidence *e, const fs_scorer *scorer, size_t round, float *gap) {
+    const fs_examples *witnesses = &e->plan->witnesses;
+    FS_TRY(fs_score_packed(e->compute, scorer, witnesses, &e->witnesses, e->scratch));
+    double sum = 0, pairs = 1e-30;
+    for (size_t i = 0; i < e->stride; i++) {
+        if (e->plan->witness_folds[i] == round)
+            continue;
+        const float own = e->scratch[witnesses->classes[i] * e->stride + i];
         for (size_t c = 0; c < e->classes; c++)
-            sum += own - e->scratch[c * count + i];
+            sum += own - e->scratch[c * e->stride + i];
+        pairs += (double)(e->classes - 1);
     }
-    sum /= (double)(count * (e->classes - 1));
-    *gap = fabs(sum) > 1e-30 ? (float)fabs(sum) : 1;
+    *gap = fabs(sum / pairs) > 1e-30 ? (float)fabs(sum / pairs) : 1;
     return FEWSHOT_OK;
 }
 
-static fewshot_status score_fold(void *context, const fs_examples *kept, const fs_examples *held) {
+static fewshot_status score_fold(void *context, const fs_examples *kept, size_t round) {
     evidence *e = context;
-    fs_scorer scorer = {e->scorer->scoring, e->refit ? e->layer : e->scorer->weights, *kept};
+    const fs_scorer scorer = {e->scorer->scoring, e->refit ? e->layer : e->scorer->weights, *kept};
     if (e->refit)
         FS_TRY(e->refit(e->context, kept, e->layer));
     float gap;
-    FS_TRY(measure_gap(e, &scorer, &gap));
-    FS_TRY(fs_score(e->compute, &scorer, held, 0, held->count, e->scratch));
-    for (size_t c = 0; c < e->classes; c++)
-        e->compute->vector->scale(e->logits + c * e->stride + e->count, 1 / gap,
-                                  e->scratch + c * held->count, held->count);
-    memcpy(e->labels + e->count, held->classes, held->count * sizeof *e->labels);
-    e->count += held->count;
+    FS_TRY(score(e, &scorer, round, &gap));
+    for (size_t i = 0; i < e->stride; i++) {
+        if (e->plan->witness_folds[i] != round)
+            continue;
+        for (size_t c = 0; c < e->classes; c++)
+            e->logits[c * e->stride + e->count] = e->scratch[c * e->stride + i] / gap;
+        e->labels[e->count++] = e->plan->witnesses.classes[i];
+    }
     return FEWSHOT_OK;
 }
 
-/* Every class counts the same, and all together as much as the independent examples. */
-static void weigh(const evidence *e, size_t independent) {
+/* Every class counts the same, and all together as much as their groups. */
+static void weigh(const evidence *e) {
     float *sizes = e->scratch;
     memset(sizes, 0, e->classes * sizeof *sizes);
     size_t present = 0;
     for (size_t i = 0; i < e->count; i++)
         present += sizes[e->labels[i]]++ == 0;
+    const float groups = e->plan->independence * (float)e->count;
     for (size_t i = 0; i < e->count; i++)
-        e->weights[i] = (float)independent / ((float)present * sizes[e->labels[i]]);
+        e->weights[i] = groups / ((float)present * sizes[e->labels[i]]);
 }
 
 static double surprise(const evidence *e, double log_factor) {
@@ -103,7 +106,7 @@ static double best_log_factor(const evidence *e) {
 
 static void lay_out(evidence *e, size_t width, fs_layout *layout) {
     e->logits = fs_carve(layout, e->classes * e->stride, sizeof(float));
-    e->scratch = fs_carve(layout, e->classes * fs_max(e->stride, PROBES), sizeof(float));
+    e->scratch = fs_carve(layout, e->classes * e->stride, sizeof(float));
     e->labels = fs_carve(layout, e->stride, sizeof(uint32_t));
     e->weights = fs_carve(layout, e->stride, sizeof(float));
     e->layer = fs_carve(layout, e->refit ? e->classes * (width + 1) : 0, sizeof(float));
@@ -115,20 +118,28 @@ fewshot_status fs_calibrate(const fs_hold_out *plan, const fs_scorer *scorer, fs
     *factor = 1;
     if (examples->class_count == 1)
         return FEWSHOT_OK;
-    evidence e = {examples->compute,        scorer, refit, context, examples->class_count,
-                  .stride = plan->most_held};
+    evidence e = {examples->compute,
+                  plan,
+                  scorer,
+                  refit,
+                  context,
+                  examples->class_count,
+                  .stride = plan->witnesses.count};
     fs_layout layout = {0};
     lay_out(&e, examples->width, &layout);
     FS_TRY(fs_layout_allocate(&layout));
     lay_out(&e, examples->width, &layout);
     memset(e.logits, 0, e.classes * e.stride * sizeof *e.logits);
+    const fs_scorer whole = {scorer->scoring, scorer->weights, plan->sample};
     float gap;
-    fewshot_status status = measure_gap(&e, scorer, &gap);
+    fewshot_status status = fs_pack_queries(e.compute, &plan->witnesses, 0, e.stride, &e.witnesses);
+    status = status ? status : score(&e, &whole, FEWSHOT_NONE, &gap);
     status = status ? status : fs_run_hold_out(plan, score_fold, &e);
     if (!status) {
-        weigh(&e, e.count ? fs_divide_up(plan->independent * e.count, plan->most_held) : 0);
+        weigh(&e);
         *factor = (float)(USUAL_FACTOR * exp(e.count ? best_log_factor(&e) : 0) / gap);
     }
+    free(e.witnesses.panels);
     free(layout.base);
     return status;
 }
