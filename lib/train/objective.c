@@ -24,6 +24,8 @@ fewshot_status fs_objective_init(fs_objective *objective, const fs_regimen *regi
                                 .width = model->width,
                                 .gemm = fs_gemm_select(&regimen->options, FS_FORMAT_F32),
                                 .threads = fs_option_threads(&regimen->options)};
+    if (regimen->goal != FS_GOAL_SIAMESE)
+        fs_model_drop_siamese(model); /* its scorer would not fit the new embeddings */
     return objective->kind->add_weights ? objective->kind->add_weights(objective, model)
                                         : FEWSHOT_OK;
 }

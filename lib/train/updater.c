@@ -24,7 +24,6 @@ static void add_slot(fs_updater *updater, fs_weight *weight, float rate_factor) 
 
 static bool is_frozen(const fs_regimen *regimen, const fs_weight *weight) {
     return (weight->role == FS_ROLE_POSITIONS && regimen->goal == FS_GOAL_MAE) ||
-           (weight->part == FS_PART_SIAMESE && regimen->goal != FS_GOAL_SIAMESE) ||
            (weight->part == FS_PART_BODY && weight->depth < regimen->first_trained_depth);
 }
 

@@ -62,6 +62,11 @@ START_TEST(a_saved_siamese_network_scores_pairs)
     assert_ok(fewshot_backbone_similarity(opened, anchors, others, NULL, scores, 4));
     for (size_t i = 0; i < 4; i++)
         ck_assert_msg((scores[i] > 0.5f) == (i < 2), "pair %zu scores %g", i, scores[i]);
+
+    fewshot_backbone *retrained;
+    assert_ok(train(opened, images, NULL, NULL, options_from("steps=1"), &retrained));
+    ck_assert_ptr_null(fs_backbone_model(retrained)->scorer.weight);
+    fewshot_backbone_free(retrained);
     fewshot_backbone_free(start);
     fewshot_backbone_free(opened);
     fewshot_dataset_free(images);
