@@ -24,13 +24,13 @@ RANDOM = np.random.default_rng(0)
 Episode = tuple[Floats, Indices, Floats]
 
 
-def made_up(classes: int, size: int, width: int, positive: bool = False) -> tuple[Floats, Indices]:
+def made_up(classes: int, size: int, width: int, positive: bool = False, apart: float = 0.4) -> tuple[Floats, Indices]:
     """Classes whose centres and noise both have a falling spectrum, as real embeddings do."""
     mixing = np.random.default_rng(1).standard_normal((width, width), np.float32)
     mixing /= np.sqrt(np.arange(10, width + 10, dtype=np.float32))[:, None]
     y = np.repeat(np.arange(classes), size)
     x = RANDOM.standard_normal((len(y), width), np.float32)
-    x += 0.4 * RANDOM.standard_normal((classes, width), np.float32)[y]
+    x += apart * RANDOM.standard_normal((classes, width), np.float32)[y]
     x = x @ mixing / 4
     return np.maximum(x + 0.3, 0) if positive else x, y
 
@@ -123,16 +123,16 @@ def calibration_table() -> Iterator[list[str]]:
         calibrator = fewshot.Calibrator(640, recipe=recipe)
         calibrator.add(*base)
         for shots in (1, 5):
-            options = {"method": "dc", "shots": shots, "episodes": 8, "calibrator": calibrator}
+            options = {"method": "dc", "shots": shots, "episodes": 12, "calibrator": calibrator}
             yield [name, *race(data, peer, ["published", "default"], **options)]
 
 
 def scale_table() -> Iterator[list[str]]:
-    x, y = made_up(1000, 20, 384)
+    x, y = made_up(1000, 20, 384, apart=1)  # any closer, and scikit-learn stops before it starts
     fit(x, y)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     contenders = {"ours": lambda: fit(x, y), "peer": lambda: logistic(unit(x), y, x[:1])}
-    ours, theirs = interleaved(contenders, rounds=2, burst=0).values()
+    ours, theirs = interleaved(contenders, rounds=3, burst=0, pause=0.2).values()
     yield [f"{theirs:.2f}", f"{ours:.2f} ({theirs / ours:.0f}x)", f"{peak:.0f}"]
 
 

@@ -4,12 +4,12 @@
 #include "heads/groups.h"
 
 enum {
-    SAMPLE = 16384, /* examples, as long as that leaves each class between these two: */
+    SAMPLE = 8192, /* examples, as long as that leaves each class between these two: */
     FEWEST_PER_CLASS = 6,
     MOST_PER_CLASS = 256,
     FOLDS = 5,
     ENOUGH_HELD = 600,
-    MOST_HELD = 2048,
+    MOST_HELD = 1024,
     MOST_LOGITS = 1 << 23,
     UNHELD_WITNESSES = 128
 };

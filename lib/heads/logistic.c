@@ -16,8 +16,8 @@
 /* The input that the biases multiply: about the deviation along a main direction. */
 static const float BIAS_INPUT = 0.3f;
 
-/* Drawn points leave the weights uncertain by far more than the looser one does. */
-static const float TOLERANCE = 2e-5f, TOLERANCE_IF_DRAWN = 5e-4f;
+/* The looser one is about scikit-learn's. Drawn points leave the weights far less certain. */
+static const float TOLERANCE = 2e-5f, TOLERANCE_IF_DRAWN = 1.5e-3f;
 
 typedef struct regression {
     const fs_lesson *lesson;

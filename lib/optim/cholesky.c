@@ -97,31 +97,77 @@ fewshot_status fs_divide_by_factor(const fs_compute *compute, const float *facto
     return FEWSHOT_OK;
 }
 
+typedef struct solving {
+    const float *factor;
+    size_t size;
+    float *rows;
+    size_t count;
+} solving;
+
+enum { ROWS_PER_JOB = 256 };
+
+static fewshot_status solve_some(const fs_compute *compute, void *context, size_t job) {
+    const solving *s = context;
+    float *rows = s->rows + job * ROWS_PER_JOB * s->size;
+    const size_t count = fs_min(ROWS_PER_JOB, s->count - job * ROWS_PER_JOB);
+    FS_TRY(divide_by_transpose(compute, s->factor, s->size, rows, count));
+    return fs_divide_by_factor(compute, s->factor, s->size, rows, count);
+}
+
 static fewshot_status solve(const fs_compute *compute, float *matrix, size_t size, float ridge,
                             float *rows, size_t count) {
     FS_TRY(fs_cholesky(compute, matrix, size, ridge));
-    FS_TRY(divide_by_transpose(compute, matrix, size, rows, count));
-    return fs_divide_by_factor(compute, matrix, size, rows, count);
+    return fs_run_jobs(compute, fs_divide_up(count, ROWS_PER_JOB), solve_some,
+                       &(solving){matrix, size, rows, count});
+}
+
+typedef struct scattering {
+    fs_matrix piece;
+    fs_packed packed;
+    float *scatter;
+} scattering;
+
+/* Adds a piece's share to one band of the scatter, as far as the diagonal. */
+static fewshot_status scatter_band(const fs_compute *compute, void *context, size_t job) {
+    const scattering *s = context;
+    const size_t width = s->piece.columns, bands = fs_divide_up(width, BLOCK);
+    const size_t first =
+        (job % 2 ? job / 2 : bands - 1 - job / 2) * BLOCK; /* long and short in turn */
+    const fs_matrix band =
+        fs_row_range(fs_transposed(s->piece), first, fs_min(BLOCK, width - first));
+    void *scratch = fs_alloc(fs_gemm_rows_size(compute->gemm, band), 1);
+    if (!scratch)
+        return FEWSHOT_ERROR_MEMORY;
+    float *out = s->scatter + first * width;
+    fs_gemm_multiply_columns(fs_gemm_rows(compute->gemm, band, scratch), &s->packed, 0,
+                             fs_min(fs_round_up(first + BLOCK, compute->gemm.tile->columns), width),
+                             (fs_output){.data = out, .stride = width, .residual = out});
+    free(scratch);
+    return FEWSHOT_OK;
 }
 
 static fewshot_status solve_by_columns(const fs_compute *compute, fs_row_source source, float ridge,
                                        float *rows, size_t count) {
-    enum { PIECE = 1024 };
-    const size_t width = source.width;
-    float *scatter = fs_alloc((width + fs_min(PIECE, source.count)) * width, sizeof *scatter);
-    if (!scatter)
+    enum { PIECE = 384 };
+    const size_t width = source.width, most = fs_min(PIECE, source.count);
+    const size_t packed_size = fs_packed_size(compute->gemm, most, width);
+    char *memory = fs_alloc(packed_size + (width + most) * width * sizeof(float), 1);
+    if (!memory)
         return FEWSHOT_ERROR_MEMORY;
-    float *piece = scatter + width * width;
-    memset(scatter, 0, width * width * sizeof *scatter);
+    scattering s = {.scatter = (float *)(void *)(memory + packed_size)};
+    float *piece = s.scatter + width * width;
+    memset(s.scatter, 0, width * width * sizeof *s.scatter);
     fewshot_status status = FEWSHOT_OK;
     for (size_t first = 0; !status && first < source.count; first += PIECE) {
-        const fs_matrix some = fs_dense(piece, fs_min(PIECE, source.count - first), width);
-        fs_read_rows(compute, source, first, some.rows, piece);
-        status = fs_multiply_add(compute, fs_transposed(some), some, scatter);
+        s.piece = fs_dense(piece, fs_min(PIECE, source.count - first), width);
+        s.packed = fs_packed_at(compute->gemm, s.piece.rows, width, memory);
+        fs_read_rows(compute, source, first, s.piece.rows, piece);
+        fs_gemm_pack(&s.packed, s.piece, 0);
+        status = fs_run_jobs(compute, fs_divide_up(width, BLOCK), scatter_band, &s);
         status = status ? status : fs_compute_progress(compute, first, source.count);
     }
-    status = status ? status : solve(compute, scatter, width, ridge, rows, count);
-    free(scatter);
+    status = status ? status : solve(compute, s.scatter, width, ridge, rows, count);
+    free(memory);
     return status;
 }
 

@@ -7,7 +7,7 @@
 enum { FS_MAX_SYSTEM = 16384 };
 
 /* Replaces a positive semidefinite size x size matrix A by the lower triangular L for which
- * L L^T = A + ridge I. The ridge is positive. */
+ * L L^T = A + ridge I. Only A's lower triangle counts, and the ridge is positive. */
 fewshot_status fs_cholesky(const fs_compute *compute, float *matrix, size_t size, float ridge);
 
 /* Multiplies count x size `rows` by L^-1. */

@@ -21,7 +21,7 @@ static void read_some(void *context, size_t index, size_t worker) {
 
 void fs_read_rows(const fs_compute *compute, fs_row_source source, size_t first, size_t count,
                   float *rows) {
-    enum { FLOATS_PER_TASK = 1 << 16 };
+    enum { FLOATS_PER_TASK = 1 << 14 };
     reading r = {source, first, count, fs_divide_up(FLOATS_PER_TASK, source.width), rows};
     fs_parallel(compute->threads, fs_divide_up(count, r.step), read_some, &r);
 }

@@ -171,7 +171,7 @@ START_TEST(ridge_systems_are_solved_from_either_side)
 {
     static const size_t shapes[][2] = {{1, 1},     {3, 512},   {64, 65},
                                        {150, 201}, {201, 150}, {2100, 9}};
-    enum { SIDES = 70 };
+    enum { SIDES = 270 };
     const size_t count = shapes[_i][0], width = shapes[_i][1];
     const fs_compute compute = fs_compute_from(NULL, "");
     fs_random random = {2};
