@@ -24,7 +24,9 @@ RANDOM = np.random.default_rng(0)
 Episode = tuple[Floats, Indices, Floats]
 
 
-def made_up(classes: int, size: int, width: int, positive: bool = False, apart: float = 0.4) -> tuple[Floats, Indices]:
+def made_up(
+    classes: int, size: int, width: int, positive: bool = False, apart: float = 0.4
+) -> tuple[Floats, Indices]:
     """Classes whose centres and noise both have a falling spectrum, as real embeddings do."""
     mixing = np.random.default_rng(1).standard_normal((width, width), np.float32)
     mixing /= np.sqrt(np.arange(10, width + 10, dtype=np.float32))[:, None]

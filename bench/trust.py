@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import io
 from collections.abc import Iterator
 
 import numpy as np
-from draws import BACKBONES, Embedded, Floats, Indices, cached, draws, embed, fit, parse_arguments
+from draws import BACKBONES, Embedded, Floats, Indices, cached, draws, embed, parse_arguments
 from harness import FIVE_SETS, print_table
 from PIL import Image, ImageEnhance
 from sklearn.metrics import roc_auc_score
@@ -15,6 +16,11 @@ from sklearn.metrics import roc_auc_score
 import fewshot
 
 POOL, FRAMES, SHAKE = 9, 4, 0.05
+
+
+@functools.cache
+def backbone() -> fewshot.Backbone:
+    return fewshot.Backbone(BACKBONES["dinov2"])
 
 
 def shaken(image: Image.Image, random: np.random.Generator) -> bytes:
@@ -36,7 +42,7 @@ def embed_bursts(arguments: argparse.Namespace, name: str, data: Embedded) -> Fl
         random = np.random.default_rng(0)
         images = (Image.open(data.paths[row]).convert("RGB") for row in pool)
         frames = [shaken(image, random) for image in images for _ in range(FRAMES)]
-        return fewshot.Backbone(BACKBONES["dinov2"]).embed(frames)
+        return backbone().embed(frames)
 
     bursts = np.repeat(data.x[:, None], FRAMES + 1, axis=1)
     frames = cached(arguments.cache, f"dinov2-bursts-{name}", compute)
@@ -54,7 +60,9 @@ def measure(
 ) -> list[float]:
     def learn(rows: Indices) -> fewshot.Classifier:
         x = frames[rows].reshape(-1, frames.shape[2])
-        return fit(x, np.repeat(data.y[rows], frames.shape[1]))
+        examples = fewshot.Prototypes(backbone())  # which says that these are of images
+        examples.add(x, np.repeat(data.y[rows], frames.shape[1]))
+        return fewshot.Finetuner().fit(examples)
 
     classifier = learn(support)
     known = classifier.predict_embeddings(data.x[queries])

@@ -68,7 +68,7 @@ static fewshot_status choose_transform(fitting *f) {
                           : inputs == FS_INPUTS_UNIT || inputs == FS_INPUTS_UNIT_CENTRED;
     head->numbers[FS_HEAD_POWER] = f->lesson.examples.transform.power = power;
     head->numbers[FS_HEAD_GAIN] = unit ? 0 : 1;
-    if (!fs_option_int(&head->settings, FS_OPTION_COSINE_LOGITS))
+    if (inputs == FS_INPUTS_OF_LOGIT_SCALE)
         FS_TRY(choose_gain(f, fs_setting(&f->lesson, FS_OPTION_LOGIT_SCALE)));
     else if (inputs == FS_INPUTS_UNIT_ON_AVERAGE || inputs == FS_INPUTS_STANDARD)
         FS_TRY(choose_gain(f, inputs == FS_INPUTS_STANDARD ? sqrt((double)head->width) : 1));

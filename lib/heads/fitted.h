@@ -35,6 +35,8 @@ static inline fs_transform fs_head_transform(const fs_head *head) {
 }
 
 static inline fs_inputs fs_head_inputs(const fs_head *head) {
+    if (!fs_option_int(&head->settings, FS_OPTION_COSINE_LOGITS))
+        return FS_INPUTS_OF_LOGIT_SCALE;
     return head->method->inputs[fs_is_published(&head->settings)];
 }
 

@@ -17,7 +17,7 @@
 static const float BIAS_INPUT = 0.3f;
 
 /* The looser one is about scikit-learn's. Drawn points leave the weights far less certain. */
-static const float TOLERANCE = 2e-5f, TOLERANCE_IF_DRAWN = 1.5e-3f;
+static const float TOLERANCE = 2e-5f, TOLERANCE_IF_DRAWN = 8e-4f;
 
 typedef struct regression {
     const fs_lesson *lesson;

@@ -9,11 +9,14 @@
 #define BOTH(value) {value, value}
 #define SET(option, usual, published) {FS_OPTION_##option, {usual, published}}
 
+/* Embeddings that all point much the same way let the entropy herd them into one class, so the
+ * default recipe centres them. */
 #define COSINE_HEAD                                                                                \
-    fs_learn_cosine, BOTH(FS_INPUTS_UNIT),                                                         \
+    fs_learn_cosine, {FS_INPUTS_UNIT_CENTRED, FS_INPUTS_UNIT},                                     \
     {SET(LOGIT_SCALE, 10, 10), SET(HEAD_STEPS, 100, 100), SET(HEAD_RATE, 1e-3, 1e-3),              \
-     SET(ENTROPY_WEIGHT, 0.1, 1), SET(PROTOTYPE_START, 1, 1), SET(COSINE_LOGITS, 1, 1)}
-#define TIM_STEPS SET(LOGIT_SCALE, 7.5, 7.5), SET(HEAD_STEPS, 1000, 1000), SET(HEAD_RATE, 1e-4, 1e-4)
+     SET(ENTROPY_WEIGHT, 0.03, 1), SET(PROTOTYPE_START, 1, 1), SET(COSINE_LOGITS, 1, 1)}
+#define TIM_STEPS                                                                                  \
+    SET(LOGIT_SCALE, 7.5, 7.5), SET(HEAD_STEPS, 1000, 1000), SET(HEAD_RATE, 1e-4, 1e-4)
 
 /* auto is lda, and so are the methods that tune a backbone, when they bring no layer. */
 static const fs_method methods[] = {

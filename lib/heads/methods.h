@@ -11,6 +11,7 @@ typedef enum fs_inputs {
     FS_INPUTS_UNIT,
     FS_INPUTS_UNIT_ON_AVERAGE, /* one factor for all, which gives the examples a mean length of 1 */
     FS_INPUTS_STANDARD,        /* likewise, but values of about 1 */
+    FS_INPUTS_OF_LOGIT_SCALE,  /* likewise, but a mean length of logit_scale */
     FS_INPUTS_CENTRED,         /* minus the base mean, or else the examples', at unit length */
     FS_INPUTS_UNIT_CENTRED     /* at unit length, minus the examples' mean, at unit length */
 } fs_inputs;
