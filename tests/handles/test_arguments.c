@@ -179,7 +179,8 @@ START_TEST(of_classifiers)
 }
 END_TEST
 
-START_TEST(freeing_nothing_does_nothing) {
+START_TEST(freeing_nothing_does_nothing)
+{
     fs_error_set("earlier");
     fewshot_free(NULL);
     fewshot_options_free(NULL);

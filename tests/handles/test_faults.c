@@ -19,7 +19,9 @@ enum {
     CALIBRATOR = 4,
     CLASSIFIER = 8,
     OLD_FILE = 16,
-    OLD_FOLDER = 32
+    OLD_FOLDER = 32,
+    FITTED = 64, /* a classifier of the set, by the job's settings */
+    SLOW = 128   /* runs only with FEWSHOT_ALL_FAULTS */
 };
 
 /* Files that are made once. */
@@ -172,6 +174,14 @@ static fewshot_status predict(void) {
                 scores, sizeof scores);
 }
 
+static fewshot_status predict_rows(void) {
+    fewshot_prediction predictions[4];
+    float scores[4 * 3];
+    return keep(fewshot_classifier_predict_embeddings(given.classifier, *some->rows, 4, WIDTH, NULL,
+                                                      NULL, predictions, scores, FS_COUNT(scores)),
+                scores, sizeof scores);
+}
+
 static fewshot_status teach(void) {
     return fewshot_classifier_add_images(given.classifier, given.images, given.options);
 }
@@ -236,16 +246,30 @@ static const struct job {
     JOB(new_finetuner, CALIBRATOR, ""),
     JOB(fit, SET, ""),
     JOB(fit, SET, "method=logistic"),
-    JOB(fit, SET, "method=cosine"),
+    JOB(fit, SET, "method=cosine head_steps=2"),
     JOB(fit, SET, "method=simpleshot"),
+    JOB(fit, SET, "method=ridge"),
+    JOB(fit, SET, "method=nearest"),
+    JOB(fit, SET, "method=baseline++ head_steps=2"),
     JOB(fit, SET | CALIBRATOR, "method=dc"),
+    JOB(fit, SET | CALIBRATOR, "method=dc recipe=published dc_samples=3"),
     JOB(fit_images, BACKBONE, ""),
     JOB(fit_images, BACKBONE, "method=transfer steps=1"),
+    JOB(fit_images, BACKBONE | SLOW, "method=transductive-finetune steps=1"),
     JOB(train, BACKBONE, "epochs=1"),
+    JOB(train, BACKBONE | SLOW, "steps=1 objective=protonet train_ways=2 train_queries=1"),
+    JOB(train, BACKBONE | SLOW, "steps=1 objective=siamese"),
+    JOB(train, BACKBONE | SLOW, "steps=1 objective=triplet"),
+    JOB(train, BACKBONE | SLOW, "steps=1 objective=mae"),
     JOB(evaluate, SET, "ways=2 shots=1 queries=1 episodes=2 method=laplacian"),
     JOB(evaluate, SET, "folds=2 method=prototype"),
     JOB(test_classifier, SET | CLASSIFIER, ""),
     JOB(predict, CLASSIFIER, ""),
+    JOB(predict_rows, SET | FITTED, "method=nearest"),
+    JOB(predict_rows, SET | FITTED, "method=entropy head_steps=2"),
+    JOB(predict_rows, SET | FITTED, "method=tim head_steps=2"),
+    JOB(predict_rows, SET | FITTED, "method=bd-cspn"),
+    JOB(predict_rows, SET | FITTED, "method=pt-map"),
     JOB(teach, CLASSIFIER, ""),
     JOB(save_classifier, CLASSIFIER | OLD_FILE, "bundle=true"),
     JOB(serialise_classifier, CLASSIFIER, ""),
@@ -282,6 +306,9 @@ static void prepare(fault_kind kind) {
     if (guards_folder)
         fewshot_backbone_free(saved_backbone(2, path.out_folder));
     assert_ok(fewshot_finetuner_new(given.options, given.calibrator, &given.finetuner));
+    if (job->needs & FITTED)
+        assert_ok(
+            fewshot_finetuner_fit(given.finetuner, given.set, NULL, 0, NULL, &given.classifier));
 }
 
 static uint64_t hash_handles(const handles *all) {
@@ -444,7 +471,9 @@ START_TEST(a_hundred_thousand_predictions_hold_nothing_more_than_one)
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, every_fault_is_survived, 0, FS_COUNT(jobs));
+    for (int i = 0; i < (int)FS_COUNT(jobs); i++)
+        if (!(jobs[i].needs & SLOW) || getenv("FEWSHOT_ALL_FAULTS"))
+            tcase_add_loop_test(tests, every_fault_is_survived, i, i + 1);
     tcase_add_test(tests, a_kill_at_any_step_of_a_save_leaves_the_old_file_or_the_new);
     tcase_add_test(tests, a_hundred_thousand_predictions_hold_nothing_more_than_one);
 }
