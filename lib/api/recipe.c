@@ -80,6 +80,7 @@ fewshot_status fs_recipe_backbone(const fs_recipe *recipe, const fewshot_backbon
 fewshot_status fs_recipe_extras(const fs_recipe *recipe, const fewshot_options *options,
                                 fs_head_extras *extras) {
     *extras = (fs_head_extras){.base = recipe->calibrator ? recipe->calibrator->statistics : NULL,
+                               .of_images = recipe->origin.identity != NULL,
                                .unlabelled = recipe->unlabelled.data,
                                .unlabelled_count = recipe->unlabelled.shape[0],
                                .temperature_factor = recipe->temperature_factor,
