@@ -147,10 +147,11 @@ static fewshot_status link_queries(const batch *b, uint32_t *links) {
     return status;
 }
 
-static void propagate(const batch *b, const uint32_t *links) {
+static fewshot_status propagate(const batch *b, const uint32_t *links) {
     const float smoothness = fs_setting(b->lesson, FS_OPTION_SMOOTHNESS);
     memcpy(b->logits, b->distances, b->classes * b->count * sizeof *b->logits);
     for (size_t step = 0; step < steps(b); step++) {
+        FS_TRY(fs_compute_progress(b->compute, step, steps(b)));
         assign(b);
         for (size_t row = 0; row < b->classes * b->count; row += b->count)
             for (size_t i = 0; i < b->count; i++) {
@@ -160,6 +161,7 @@ static void propagate(const batch *b, const uint32_t *links) {
                     smoothness * (votes[links[i * LINKS]] + votes[links[i * LINKS + 1]]);
             }
     }
+    return FEWSHOT_OK;
 }
 
 static fewshot_status laplacian(const batch *b) {
@@ -169,9 +171,8 @@ static fewshot_status laplacian(const batch *b) {
     FS_TRY(fs_learn_centroids(b->lesson, b->layer));
     FS_TRY(apply_layer(b, b->distances));
     uint32_t *links = fs_alloc(b->count * LINKS, sizeof *links);
-    const fewshot_status status = links ? link_queries(b, links) : FEWSHOT_ERROR_MEMORY;
-    if (!status)
-        propagate(b, links);
+    fewshot_status status = links ? link_queries(b, links) : FEWSHOT_ERROR_MEMORY;
+    status = status ? status : propagate(b, links);
     free(links);
     return status;
 }
