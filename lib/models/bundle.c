@@ -25,9 +25,9 @@ json_t *fs_extras_export(const fs_model *model, fs_draft *draft) {
         fs_draft_tensor(draft, "", BASE_MEAN, borrow(&defaults->base_mean));
     fewshot_options settings = {0};
     fs_option_put_int(&settings, FS_OPTION_POOLING, defaults->pooling);
-    return json_pack("{sI so sf sb}", "image_size", (json_int_t)defaults->image_size, "pooling",
-                     fs_option_to_json(&settings, FS_OPTION_POOLING), "temperature",
-                     defaults->temperature, "siamese", model->scorer.weight != NULL);
+    return json_pack("{sI so sb}", "image_size", (json_int_t)defaults->image_size, "pooling",
+                     fs_option_to_json(&settings, FS_OPTION_POOLING), "siamese",
+                     model->scorer.weight != NULL);
 }
 
 static fewshot_status read_defaults(fs_config *extras, fs_model_defaults *defaults) {
@@ -36,8 +36,6 @@ static fewshot_status read_defaults(fs_config *extras, fs_model_defaults *defaul
         return FEWSHOT_ERROR_UNSUPPORTED;
     defaults->pooling = (fs_pooling)fs_option_int(&settings, FS_OPTION_POOLING);
     defaults->image_size = fs_config_count(extras, "image_size", 0, FS_MAX_IMAGE_SIZE);
-    if (json_number_value(fs_config_value(extras, "temperature")) != 0)
-        defaults->temperature = fs_config_positive(extras, "temperature", 0);
     return extras->status;
 }
 
@@ -64,8 +62,6 @@ fewshot_status fs_extras_settle(fs_model *model, const fs_saved *saved, json_t *
                        "a Siamese network keeps the pooling and image_size that it trained with");
     if (siamese)
         FS_TRY(import_siamese(model, saved));
-    if (!as_trained)
-        defaults->temperature = 0;
     if (!as_trained || !fs_safetensors_find(&saved->file, BASE_MEAN))
         return FEWSHOT_OK;
     const fs_tensor *mean;

@@ -49,7 +49,6 @@ static inline bool fs_weight_is_learned(const fs_weight *weight) {
 typedef struct fs_model_defaults {
     size_t image_size;   /* or 0 */
     fs_pooling pooling;  /* of embedding=full */
-    double temperature;  /* or 0 */
     fs_tensor base_mean; /* [width], owned float32; or zeroed */
 } fs_model_defaults;
 
@@ -88,7 +87,7 @@ fewshot_status fs_model_create(const char *architecture, const fewshot_options *
                                fs_model **model);
 
 /* A copy to train, or a snapshot of one: owned float32 weights, no gradients, no decoder, no base
- * mean or temperature. It embeds by `pooling` (AUTO: as `model` does), which becomes its default
+ * mean. It embeds by `pooling` (AUTO: as `model` does), which becomes its default
  * along with the image size. A change of pooling drops the Siamese part. */
 fewshot_status fs_model_copy(const fs_model *model, fs_pooling pooling, fs_model **copy);
 

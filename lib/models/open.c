@@ -126,8 +126,7 @@ static fewshot_status settle_with_extras(fs_model *model, const char *folder, co
     char fingerprint[FS_FINGERPRINT_SIZE];
     fs_model_fingerprint(model, fingerprint);
     const char *recorded = json_string_value(json_object_get(saved->fields, "fingerprint"));
-    const bool learned =
-        model->scorer.weight || model->defaults.base_mean.data || model->defaults.temperature != 0;
+    const bool learned = model->scorer.weight || model->defaults.base_mean.data;
     if (learned && (!recorded || strcmp(recorded, fingerprint) != 0))
         return fs_fail(FEWSHOT_ERROR_MISMATCH,
                        "%s was saved with other weights; remove it to use these without it",

@@ -151,7 +151,6 @@ START_TEST(a_siamese_network_keeps_its_scorer_and_defaults)
     *(float *)model->scorer.bias->tensor.data = logf(3);
     assert_ok(fs_tensor_new(&model->defaults.base_mean, FS_F32, FS_SHAPE(model->width)));
     ((float *)model->defaults.base_mean.data)[3] = 7;
-    model->defaults.temperature = 0.25;
     assert_ok(fs_backbone_from_model(model, parent, NULL, &siamese));
     assert_ok(fewshot_backbone_save(siamese, folder));
 
@@ -160,7 +159,6 @@ START_TEST(a_siamese_network_keeps_its_scorer_and_defaults)
     ck_assert_float_eq_tol(score(saved, 1, 1), 0.75f, 1e-6f);
     ck_assert_float_lt(score(saved, 0, 1), 0.75f);
     ck_assert_float_eq(score(saved, 0, 1), score(siamese, 1, 0));
-    ck_assert_double_eq(fs_backbone_model(saved)->defaults.temperature, 0.25);
     ck_assert_float_eq(((float *)fs_backbone_model(saved)->defaults.base_mean.data)[3], 7);
 
     assert_ok(fs_model_copy(fs_backbone_model(saved), FS_POOLING_LAYERS, &model));
