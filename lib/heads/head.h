@@ -45,6 +45,12 @@ fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, c
                                size_t count, const fewshot_options *options,
                                fewshot_prediction *predictions, float *probabilities);
 
+/* The same with FEWSHOT_NONE for each nearest example, so that for most methods the cost of a query
+ * does not grow with the support set. */
+fewshot_status fs_head_assess(const fs_head *head, const fs_support *support, const float *queries,
+                              size_t count, const fewshot_options *options,
+                              fewshot_prediction *predictions, float *probabilities);
+
 /* ---- Saving ---- */
 
 enum { FS_HEAD_TENSORS = 4 };

@@ -18,6 +18,7 @@ typedef struct answering {
     const float *transduced; /* classes x queries probabilities, or NULL */
     fewshot_prediction *predictions;
     float *probabilities;
+    bool finds_nearest;
 } answering;
 
 /* Writes classes x count probabilities. */
@@ -45,7 +46,8 @@ static fewshot_status describe(const fs_compute *compute, const answering *a, si
     const fs_examples examples = fs_transformed(&a->scorer.examples, FS_UNIT);
     fs_packed packed;
     fewshot_status status = fs_pack_queries(compute, &queries, first, count, &packed);
-    status = status ? status : fs_find_nearest(compute, &examples, &packed, nearest);
+    if (!status && a->finds_nearest)
+        status = fs_find_nearest(compute, &examples, &packed, nearest);
     if (!status && head->anchors)
         fs_novelty_distances(compute, head->anchors, head->class_count, &packed, probabilities,
                              distances);
@@ -53,7 +55,8 @@ static fewshot_status describe(const fs_compute *compute, const answering *a, si
     for (size_t i = 0; !status && i < count; i++) {
         const float novelty = distances[i] / head->numbers[FS_HEAD_THRESHOLD];
         a->predictions[first + i] =
-            (fewshot_prediction){best[i], nearest[i], highest[i], novelty, novelty > 1};
+            (fewshot_prediction){best[i], a->finds_nearest ? nearest[i] : FEWSHOT_NONE, highest[i],
+                                 novelty, novelty > 1};
     }
     return status;
 }
@@ -84,7 +87,7 @@ static fewshot_status answer_chunk(const fs_compute *compute, void *context, siz
 static fewshot_status answer_all(const fs_compute *compute, answering *a) {
     enum { WORK_PER_REPORT = 1 << 30 };
     const size_t count = a->queries.count, classes = a->head->class_count;
-    const bool searches = a->predictions || a->scorer.scoring != FS_SCORE_LAYER;
+    const bool searches = a->finds_nearest || a->scorer.scoring != FS_SCORE_LAYER;
     const size_t rows = classes + (searches ? a->scorer.examples.count : 0);
     a->chunk = fs_min(fs_max(LOGITS_PER_CHUNK / classes / FEWEST_PER_CHUNK, 1) * FEWEST_PER_CHUNK,
                       MOST_PER_CHUNK);
@@ -148,9 +151,10 @@ static fewshot_status transduce(const fs_compute *compute, const answering *a,
     return FEWSHOT_OK;
 }
 
-fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, const float *queries,
-                               size_t count, const fewshot_options *options,
-                               fewshot_prediction *predictions, float *probabilities) {
+static fewshot_status predict(const fs_head *head, const fs_support *support, const float *queries,
+                              size_t count, const fewshot_options *options,
+                              fewshot_prediction *predictions, float *probabilities,
+                              bool finds_nearest) {
     const fs_compute compute = fs_compute_from(options, "classifying");
     const fs_transform transform = fs_head_transform(head);
     answering a = {
@@ -158,7 +162,8 @@ fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, c
         {head->method->scoring, head->weights, fs_support_view(&compute, support, transform)},
         fs_unlabelled(&compute, queries, count, head->width, transform),
         .predictions = predictions,
-        .probabilities = probabilities};
+        .probabilities = probabilities,
+        .finds_nearest = finds_nearest};
     /* A batch that cannot even hold every class has nothing to teach. */
     const size_t fewest = fs_is_published(&head->settings) ? 1 : head->class_count;
     if (!head->method->transduce || count < fewest || head->class_count == 1)
@@ -179,4 +184,17 @@ fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, c
     status = status ? status : answer_all(&compute, &a);
     free(transduced);
     return status;
+}
+
+fewshot_status fs_head_predict(const fs_head *head, const fs_support *support, const float *queries,
+                               size_t count, const fewshot_options *options,
+                               fewshot_prediction *predictions, float *probabilities) {
+    return predict(head, support, queries, count, options, predictions, probabilities,
+                   predictions != NULL);
+}
+
+fewshot_status fs_head_assess(const fs_head *head, const fs_support *support, const float *queries,
+                              size_t count, const fewshot_options *options,
+                              fewshot_prediction *predictions, float *probabilities) {
+    return predict(head, support, queries, count, options, predictions, probabilities, false);
 }

@@ -183,6 +183,13 @@ START_TEST(an_example_is_its_own_nearest)
     const answers a = fit_and_ask(&t, "method=prototype threads=3");
     for (size_t i = 0; i < 7; i++)
         ck_assert_uint_eq(a.predictions[i].nearest, 2790 + i);
+    fs_head *head;
+    fewshot_prediction assessed;
+    assert_ok(try_to_fit(&t, "method=prototype", &head));
+    assert_ok(fs_head_assess(head, &t.support, t.queries, 1, NULL, &assessed, NULL));
+    ck_assert_uint_eq(assessed.nearest, FEWSHOT_NONE);
+    ck_assert_float_eq_tol(assessed.novelty, a.predictions[0].novelty, 1e-5f);
+    fs_head_release(head);
     free_answers(a);
     free_task(&t);
 }
