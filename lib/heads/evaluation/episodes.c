@@ -74,7 +74,7 @@ static fewshot_status play(trial *job, worker *own, size_t number) {
     fs_head *head;
     FS_TRY(fs_episode_draw(episode, &job->sampler, number, job->open));
     FS_TRY(fs_head_fit(&episode->support, job->extras, &job->quiet, &head));
-    const fewshot_status status = fs_head_predict(
+    const fewshot_status status = fs_head_assess(
         head, &episode->support, episode->queries, episode->query_count + episode->outsider_count,
         &job->quiet, job->open ? own->predictions : NULL, job->open ? NULL : own->probabilities);
     fs_head_release(head);

@@ -36,7 +36,7 @@ fewshot_status fs_outcomes_predict(const fs_head *head, const fs_support *suppor
         for (size_t i = 0; i < size; i++)
             memcpy(rows + i * width, data->embeddings + examples[first + i] * width,
                    width * sizeof *rows);
-        status = fs_head_predict(head, support, rows, size, options, predictions, probabilities);
+        status = fs_head_assess(head, support, rows, size, options, predictions, probabilities);
         for (size_t i = 0; !status && i < size; i++)
             record(&outcomes[examples[first + i]], predictions[i], probabilities + i * classes);
     }
