@@ -69,7 +69,7 @@ static void prepare_steps(fs_plan *plan) {
 }
 
 static fewshot_status build(fs_plan *plan, const fs_graph *graph, fs_step common, bool training,
-                            size_t threads) {
+                            size_t activation_budget, size_t threads) {
     plan->steps = fs_calloc(graph->count, sizeof *plan->steps);
     plan->constants = fs_calloc(graph->count, sizeof *plan->constants);
     if (!plan->steps || !plan->constants)
@@ -77,7 +77,7 @@ static fewshot_status build(fs_plan *plan, const fs_graph *graph, fs_step common
     make_steps(plan, graph, common, training);
     FS_TRY(fs_plan_fuse(plan));
     prepare_steps(plan);
-    FS_TRY(fs_plan_schedule(plan));
+    FS_TRY(fs_plan_schedule(plan, activation_budget));
     FS_TRY(fs_plan_place(plan));
     return fs_plan_load(plan, threads);
 }
@@ -94,7 +94,9 @@ static fewshot_status make_plan(const fs_graph *graph, fs_training settings, boo
                             .batch_statistics = settings.batch_statistics,
                             .precision = fs_precision_available(settings.precision, options),
                             .gemm = fs_gemm_select(options, FS_FORMAT_F32)};
-    const fewshot_status status = build(made, graph, common, training, fs_option_threads(options));
+    const size_t budget = settings.activation_budget ? settings.activation_budget : 192 << 20;
+    const fewshot_status status =
+        build(made, graph, common, training, budget, fs_option_threads(options));
     if (status)
         fs_plan_free(made);
     else

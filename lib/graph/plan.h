@@ -35,6 +35,9 @@ typedef struct fs_training {
     /* A BatchNorm whose weight trains then uses the batch's statistics, and moves its running ones,
      * which must be owned float32, towards them by a tenth. */
     bool batch_statistics;
+    /* If the activations take more bytes than this, the backward pass computes the cheap ones again
+     * instead of keeping them. 0 stands for 192 MiB. */
+    size_t activation_budget;
 } fs_training;
 
 /* Plans both passes. Whatever precedes the first parameter that has a gradient is planned as for

@@ -60,7 +60,7 @@ void fs_graph_with_merges(const fs_graph *graph, fs_graph *copy);
 fewshot_status fs_plan_fuse(fs_plan *plan);
 
 /* Lists the calls of both passes, and their buffers. */
-fewshot_status fs_plan_schedule(fs_plan *plan);
+fewshot_status fs_plan_schedule(fs_plan *plan, size_t activation_budget);
 
 /* Gives each buffer its offsets, sharing memory among those that are never needed together. */
 fewshot_status fs_plan_place(fs_plan *plan);

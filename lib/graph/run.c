@@ -90,6 +90,7 @@ fs_frame fs_call_frame(const fs_plan *plan, fs_run *run, const fs_call *call) {
         .constants =
             step->trains ? buffer(run, ids[FS_SLOT_CONSTANTS]) : plan->constants[call->step],
         .work = buffer(run, ids[FS_SLOT_WORK]),
+        .replay = call >= plan->calls + plan->forward_call_count,
         .order = buffer(run, plan->order),
         .token_weights = buffer(run, plan->token_weights),
     };

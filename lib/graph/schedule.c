@@ -1,12 +1,13 @@
 #include "graph/planner.h"
 
 /* The most that one step adds, over both passes. */
-enum { CALLS_PER_STEP = 6, BUFFERS_PER_STEP = 9 };
+enum { CALLS_PER_STEP = 8, BUFFERS_PER_STEP = 12 };
 
 /* A step's buffers. Each reader of its result contributes a term to its gradient. */
 typedef struct step_buffers {
     fs_buffer_id result, constants;
     size_t last_reader;
+    bool dropped; /* the backward pass has to compute the result again */
     fs_buffer_id terms[2];
     bool shared[2]; /* that term is also another step's, and must not be overwritten */
 } step_buffers;
@@ -19,9 +20,12 @@ static fs_buffer_id new_buffer(fs_plan *plan, size_t size) {
     return plan->buffer_count++;
 }
 
+static size_t result_size(const fs_step *step) {
+    return fs_product(step->batch, fs_shape_count(step->node.shape) * sizeof(float));
+}
+
 static fs_buffer_id new_activations(fs_plan *plan, size_t step) {
-    const fs_step *of = &plan->steps[step];
-    return new_buffer(plan, fs_product(of->batch, fs_shape_count(of->node.shape) * sizeof(float)));
+    return new_buffer(plan, result_size(&plan->steps[step]));
 }
 
 /* Marks a buffer as needed at the time of the next call. */
@@ -51,7 +55,7 @@ static bool overwrites_residual(const fs_plan *plan, const step_buffers *of, siz
 static void schedule_forward(fs_plan *plan, step_buffers *of, size_t i) {
     const fs_step *step = &plan->steps[i];
     const fs_buffer_id other = step->node.input_count > 1 ? of[step->node.inputs[1]].result : 0;
-    if (step->trains) {
+    if (step->trains && !of[i].constants) {
         of[i].constants = new_buffer(plan, step->constants_size);
         add_call(plan,
                  (fs_call){step->operation->load, i, {[FS_SLOT_CONSTANTS] = of[i].constants}});
@@ -64,6 +68,31 @@ static void schedule_forward(fs_plan *plan, step_buffers *of, size_t i) {
                               [FS_SLOT_Y] = of[i].result,
                               [FS_SLOT_CONSTANTS] = of[i].constants,
                               [FS_SLOT_WORK] = new_buffer(plan, step->work_size)}});
+    if (step->node.op ==
+        FS_OP_CONV) /* a packed filter is too large to keep; a norm's constants are not */
+        of[i].constants = 0;
+}
+
+/* Steps with a residual are always kept, so a replay reaches back through one block at most. */
+static void drop_cheap_results(const fs_plan *plan, step_buffers *of, size_t budget) {
+    size_t total = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].used && plan->steps[i].has_gradient)
+            total = fs_sum(total, result_size(&plan->steps[i]));
+    for (size_t i = 0; total > budget && i + 1 < plan->step_count; i++) {
+        const fs_step *step = &plan->steps[i];
+        of[i].dropped = step->cheap && step->has_gradient && step->node.input_count == 1;
+    }
+}
+
+/* A step's result, for the backward pass. */
+static fs_buffer_id recall(fs_plan *plan, step_buffers *of, size_t i) {
+    if (of[i].dropped) {
+        of[i].dropped = false;
+        recall(plan, of, plan->steps[i].node.inputs[0]);
+        schedule_forward(plan, of, i);
+    }
+    return of[i].result;
 }
 
 /* Makes one term of a step's terms, times the slope of its activation at `x` unless that is 0. */
@@ -98,8 +127,8 @@ static void schedule_backward(fs_plan *plan, step_buffers *of, size_t i) {
     const fs_node *node = &step->node;
     const fs_value x = node->inputs[0], other = node->inputs[1];
     /* A ReLU's slope can be read from its result; a smooth activation is a step of its own. */
-    const fs_buffer_id slope_at = node->activation > FS_LEAKY_RELU ? of[x].result
-                                  : node->activation               ? of[i].result
+    const fs_buffer_id slope_at = node->activation > FS_LEAKY_RELU ? recall(plan, of, x)
+                                  : node->activation               ? recall(plan, of, i)
                                                                    : 0;
     if (slope_at || of[i].terms[1])
         gather(plan, &of[i], i, slope_at);
@@ -110,17 +139,16 @@ static void schedule_backward(fs_plan *plan, step_buffers *of, size_t i) {
         dx = step->passes_gradient ? new_activations(plan, x) : 0;
         if (node->op == FS_OP_CONCAT && plan->steps[other].has_gradient)
             dother = new_activations(plan, other);
-        /* Only the small constants of norms are read again; a filter is packed anew. */
-        add_call(plan,
-                 (fs_call){step->operation->backward,
-                           i,
-                           {[FS_SLOT_X] = step->backward_reads_x ? of[x].result : 0,
-                            [FS_SLOT_Y] = step->backward_reads_y ? of[i].result : 0,
-                            [FS_SLOT_DY] = dy,
-                            [FS_SLOT_DX] = dx,
-                            [FS_SLOT_DOTHER] = dother == dy ? 0 : dother,
-                            [FS_SLOT_CONSTANTS] = node->op == FS_OP_CONV ? 0 : of[i].constants,
-                            [FS_SLOT_WORK] = new_buffer(plan, step->backward_work_size)}});
+        const fs_buffer_id kept_x = step->backward_reads_x ? recall(plan, of, x) : 0;
+        add_call(plan, (fs_call){step->operation->backward,
+                                 i,
+                                 {[FS_SLOT_X] = kept_x,
+                                  [FS_SLOT_Y] = step->backward_reads_y ? of[i].result : 0,
+                                  [FS_SLOT_DY] = dy,
+                                  [FS_SLOT_DX] = dx,
+                                  [FS_SLOT_DOTHER] = dother == dy ? 0 : dother,
+                                  [FS_SLOT_CONSTANTS] = of[i].constants,
+                                  [FS_SLOT_WORK] = new_buffer(plan, step->backward_work_size)}});
     }
     const bool shared = of[i].shared[0] || (dx == dy && node->input_count == 2);
     contribute(plan, of, x, dx, dx == dy && shared);
@@ -164,13 +192,15 @@ static void schedule(fs_plan *plan, step_buffers *of) {
     keep(plan, plan->token_weights);
 }
 
-fewshot_status fs_plan_schedule(fs_plan *plan) {
+fewshot_status fs_plan_schedule(fs_plan *plan, size_t activation_budget) {
     plan->calls = fs_calloc(plan->step_count, CALLS_PER_STEP * sizeof *plan->calls);
     plan->buffers = fs_calloc(plan->step_count, BUFFERS_PER_STEP * sizeof *plan->buffers);
     step_buffers *of = fs_calloc(plan->step_count, sizeof *of);
     const bool allocated = plan->calls && plan->buffers && of;
-    if (allocated)
+    if (allocated) {
+        drop_cheap_results(plan, of, activation_budget);
         schedule(plan, of);
+    }
     free(of);
     return allocated ? FEWSHOT_OK : FEWSHOT_ERROR_MEMORY;
 }

@@ -29,6 +29,7 @@ typedef struct fs_step {
     /* Set by the operation's `prepare`, in bytes. Scratch is for each worker. */
     size_t constants_size, load_scratch_size, scratch_size, work_size, backward_work_size;
     bool backward_reads_x, backward_reads_y;
+    bool cheap;       /* its result costs little more to compute again than to keep */
     bool wants_probe; /* `load` needs x and work, as they are when the network is shown noise */
 } fs_step;
 
@@ -48,6 +49,7 @@ typedef struct fs_frame {
     const float *dy, *more_dy;
     float *dx, *dother; /* to be overwritten; NULL if not wanted */
     void *constants;    /* the step's parameters, as `load` left them */
+    bool replay;        /* the forward pass is repeated for the backward pass */
     void *work;         /* shared by the workers, for this call only */
     const uint32_t *order;
     float *token_weights;    /* since the last merge: how many tokens each row stands for */

@@ -10,7 +10,8 @@ enum { RUINOUS_GROWTH = 100 };
 static fewshot_status plan(fs_trainer *trainer) {
     const fs_regimen *regimen = trainer->setup.regimen;
     const fs_objective *objective = &trainer->objective;
-    const fs_training training = {regimen->batch, regimen->precision, regimen->batch_statistics};
+    const fs_training training = {regimen->batch, regimen->precision,
+                                  .batch_statistics = regimen->batch_statistics};
     fs_graph graph = {0};
     fewshot_status status = objective->kind->build ? objective->kind->build(objective, &graph)
                                                    : fs_model_build(objective->model, &graph);

@@ -150,20 +150,21 @@ static void check_training(slope_check *check, const float *expected, fs_precisi
                            const char *machine) {
     const network *net = check->net;
     fewshot_options *options = options_from("%s", machine);
-    fs_plan *plan;
-    assert_ok(fs_plan_training(
-        &net->graph, (fs_training){net->batch, precision, net->batch_statistics}, options, &plan));
     uint64_t hashes[2];
-    for (size_t i = 0; i < 2; i++) {
+    for (size_t i = 0; i < 2; i++) { /* neither threads nor replaying may change a bit */
+        const fs_training training = {net->batch, precision, net->batch_statistics,
+                                      .activation_budget = i};
+        fs_plan *plan;
+        assert_ok(fs_plan_training(&net->graph, training, options, &plan));
         float *output = output_on(net, plan, 1 + 2 * i, check->dy);
         ck_assert_double_lt(relative_error(output, expected, network_output_count(net)),
                             TOLERANCE[precision]);
         /* In bf16 some ReLUs and maxima fall the other way. */
         hashes[i] = check_slopes(check, precision == FS_PRECISION_FP32 ? 1e-3 : 0.3, machine);
         free(output);
+        fs_plan_free(plan);
     }
     ck_assert_uint_eq(hashes[0], hashes[1]);
-    fs_plan_free(plan);
     fewshot_options_free(options);
 }
 
@@ -198,7 +199,8 @@ START_TEST(batch_norm_moves_its_running_statistics)
     fs_graph_batch_norm(&graph, FS_INPUT, (fs_affine){.weight = &p[0]}, &p[1], &p[2], 0);
     fs_plan *plan;
     fs_run *run;
-    assert_ok(fs_plan_training(&graph, (fs_training){3, FS_PRECISION_FP32, true}, NULL, &plan));
+    assert_ok(fs_plan_training(
+        &graph, (fs_training){3, FS_PRECISION_FP32, .batch_statistics = true}, NULL, &plan));
     assert_ok(fs_run_acquire(plan, 1, &run));
     memcpy(fs_run_input(run), (float[]){1002, 1004, 1009}, 3 * sizeof(float));
     fs_run_forward(run);

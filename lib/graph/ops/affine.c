@@ -43,6 +43,7 @@ static void prepare(fs_step *step) {
     step->work_size = step->batch_statistics ? step->backward_work_size : 0;
     step->scratch_size = pools(step) ? fs_shape_count(step->node.shape) * sizeof(float) : 0;
     step->backward_reads_x = step->trains;
+    step->cheap = !pools(step);
 }
 
 static void read_channels(const fs_frame *frame, const fs_node *node, size_t first, size_t count,
@@ -133,7 +134,7 @@ static void forward_lines(const fs_frame *frame, size_t first, size_t count) {
 
 static void forward(const fs_frame *frame) {
     const fs_step *step = frame->step;
-    if (step->batch_statistics)
+    if (step->batch_statistics && !frame->replay)
         take_batch_statistics(frame);
     if (pools(step))
         fs_for_rows(frame, step->batch * step->node.shape.height,

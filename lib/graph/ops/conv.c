@@ -52,6 +52,8 @@ static constants constants_of(const fs_frame *frame) {
     return carve(frame->step, 0, &(fs_layout){.base = frame->constants});
 }
 
+enum { CHEAP_PRODUCTS = 384 }; /* for each value of the result */
+
 static void prepare(fs_step *step) {
     const fs_convolution c = fs_conv_describe(step);
     fs_layout layout = {0};
@@ -59,6 +61,7 @@ static void prepare(fs_step *step) {
     step->constants_size = layout.size;
     step->load_scratch_size = c.pack_scratch_size;
     step->scratch_size = c.scratch_size;
+    step->cheap = fs_filter_depth(&c) / (c.transforms ? 4 : 1) <= CHEAP_PRODUCTS;
     step->wants_probe =
         c.gemm.tile->format == FS_FORMAT_I8 && !c.transforms && step->after.op == FS_OP_BATCH_NORM;
     step->work_size = step->wants_probe ? fs_filter_depth(&c) * sizeof(float) : 0;

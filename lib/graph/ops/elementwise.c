@@ -2,6 +2,10 @@
  * backward pass of every step's residual and activation is here too. */
 #include "graph/step.h"
 
+static void prepare(fs_step *step) {
+    step->cheap = true;
+}
+
 static void for_all_values(const fs_frame *frame, fs_row_task *task) {
     fs_for_rows(frame, fs_step_rows(frame->step), frame->step->node.shape.channels, task);
 }
@@ -19,7 +23,7 @@ static void forward(const fs_frame *frame) {
     for_all_values(frame, forward_rows);
 }
 
-const fs_operation fs_elementwise_operation = {.forward = forward};
+const fs_operation fs_elementwise_operation = {.prepare = prepare, .forward = forward};
 
 static void backward_rows(const fs_frame *frame, size_t first, size_t count) {
     const size_t channels = frame->step->node.shape.channels, at = first * channels;

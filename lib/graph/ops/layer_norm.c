@@ -4,7 +4,7 @@ static void prepare(fs_step *step) {
     const size_t channels = step->node.shape.channels;
     step->constants_size = 2 * channels * sizeof(float);
     step->backward_work_size = fs_sum_rows_size(fs_step_rows(step), 2 * channels);
-    step->backward_reads_x = true;
+    step->backward_reads_x = step->cheap = true;
 }
 
 void fs_read_layer_norm(const fs_frame *frame, const fs_node *node, float *values) {
