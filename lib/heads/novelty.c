@@ -88,7 +88,7 @@ static float guard_against_bursts(const survey *s, bool of_images) {
         return 0;
     const float lenient = lenient_threshold(s), median = fs_quantile(s->distances, s->count, 0.5f);
     const float burst = of_images ? FS_LONE_BURST_DISTANCE : NEAR_COPY_DISTANCE;
-    return 0.9f * lenient * fminf(2 - median / (burst * lenient + 1e-30f), 1);
+    return lenient * fminf(2 - median / (burst * lenient + 1e-30f), 1);
 }
 
 /* Few held-out distances understate the tail, so they are drawn towards the lenient threshold. */
