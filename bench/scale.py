@@ -2,7 +2,7 @@
 
     python bench/scale.py [--examples 1000000]
 
-Each step should take about ten times as long at the larger size, and no more.
+Each step should take about ten times as long at the larger size.
 """
 
 import argparse

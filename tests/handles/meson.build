@@ -41,6 +41,8 @@ foreach name, needs : {
     executable('test_' + name, 'test_' + name + '.c', dependencies: [samples, needs]),
     suite: name == 'threads' ? ['handles', 'threads'] : 'handles',
     timeout: 300,
+    # Its thousands of saves would spend most of their time waiting for a disk.
+    env: name == 'faults' ? {'TMPDIR': '/dev/shm'} : {},
   )
 endforeach
 
