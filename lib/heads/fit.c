@@ -21,6 +21,12 @@ typedef struct fitting {
 
 /* ---- The transform ---- */
 
+static fs_inputs inputs_of(const fs_head *head) {
+    if (!fs_option_int(&head->settings, FS_OPTION_COSINE_LOGITS))
+        return FS_INPUTS_OF_LOGIT_SCALE;
+    return head->method->inputs[fs_is_published(&head->settings)];
+}
+
 /* Examples are read with the power alone. */
 static fewshot_status choose_gain(const fitting *f, double wanted_length) {
     enum { ENOUGH = 4096 };
@@ -46,7 +52,7 @@ static fewshot_status choose_centre(const fitting *f) {
     const fs_examples examples =
         fs_transformed(&f->lesson.examples, (fs_transform){head->numbers[FS_HEAD_POWER],
                                                            .gain = head->numbers[FS_HEAD_GAIN]});
-    const bool of_base = fs_head_inputs(head) == FS_INPUTS_CENTRED;
+    const bool of_base = inputs_of(head) == FS_INPUTS_CENTRED;
     if (of_base && f->extras.base && f->extras.base->class_count) {
         fs_base_mean(&f->compute, f->extras.base, head->centre);
     } else if (of_base && f->extras.base_mean && examples.transform.power == 1) {
@@ -61,13 +67,15 @@ static fewshot_status choose_centre(const fitting *f) {
 
 static fewshot_status choose_transform(fitting *f) {
     fs_head *head = f->head;
-    const fs_inputs inputs = fs_head_inputs(head);
+    const fs_inputs inputs = inputs_of(head);
     const float power = f->extras.weights ? 1 : fs_setting(&f->lesson, FS_OPTION_TUKEY);
     const bool unit = f->extras.weights
                           ? f->extras.unit_inputs
                           : inputs == FS_INPUTS_UNIT || inputs == FS_INPUTS_UNIT_CENTRED;
     head->numbers[FS_HEAD_POWER] = f->lesson.examples.transform.power = power;
     head->numbers[FS_HEAD_GAIN] = unit ? 0 : 1;
+    if (inputs != FS_INPUTS_CENTRED && inputs != FS_INPUTS_UNIT_CENTRED)
+        head->centre = NULL;
     if (inputs == FS_INPUTS_OF_LOGIT_SCALE)
         FS_TRY(choose_gain(f, fs_setting(&f->lesson, FS_OPTION_LOGIT_SCALE)));
     else if (inputs == FS_INPUTS_UNIT_ON_AVERAGE || inputs == FS_INPUTS_STANDARD)

@@ -26,18 +26,12 @@ struct fs_head {
     fewshot_options settings;
 };
 
-/* A head with resolved settings and room for the arrays that those call for. */
+/* A head with resolved settings and room for a centre and for the arrays that those call for. */
 fewshot_status fs_head_new(const fs_support *support, const fewshot_options *options,
                            const fs_base_statistics *base, fs_head **head);
 
 static inline fs_transform fs_head_transform(const fs_head *head) {
     return (fs_transform){head->numbers[FS_HEAD_POWER], head->numbers[FS_HEAD_GAIN], head->centre};
-}
-
-static inline fs_inputs fs_head_inputs(const fs_head *head) {
-    if (!fs_option_int(&head->settings, FS_OPTION_COSINE_LOGITS))
-        return FS_INPUTS_OF_LOGIT_SCALE;
-    return head->method->inputs[fs_is_published(&head->settings)];
 }
 
 /* The rows of `weights`. */

@@ -5,6 +5,7 @@
 #include "heads/fitted.h"
 #include "heads/untrusted.h"
 
+enum { NUMBERS, WEIGHTS, CENTRE, ANCHORS };
 const char *const fs_head_tensor_names[FS_HEAD_TENSORS] = {"numbers", "weights", "centre",
                                                            "anchors"};
 
@@ -13,8 +14,7 @@ static void lay_out(fs_head *head, fs_layout *layout) {
     fs_carve(layout, 1, sizeof *head);
     if (fs_head_outputs(head))
         head->weights = fs_carve(layout, fs_head_outputs(head), row);
-    if (fs_head_inputs(head) >= FS_INPUTS_CENTRED)
-        head->centre = fs_carve(layout, head->width, sizeof(float));
+    head->centre = fs_carve(layout, head->width, sizeof(float));
     if (fs_option_real(&head->settings, FS_OPTION_UNKNOWN_RATE) > 0)
         head->anchors = fs_carve(layout, head->class_count, row);
 }
@@ -52,11 +52,11 @@ bool fs_head_is_transductive(const fs_head *head) {
 }
 
 void fs_head_tensors(const fs_head *head, fs_tensor tensors[FS_HEAD_TENSORS]) {
-    tensors[0] = fs_tensor_view(FS_F32, head->numbers, FS_SHAPE(FS_HEAD_NUMBERS));
-    tensors[1] =
+    tensors[NUMBERS] = fs_tensor_view(FS_F32, head->numbers, FS_SHAPE(FS_HEAD_NUMBERS));
+    tensors[WEIGHTS] =
         fs_tensor_view(FS_F32, head->weights, FS_SHAPE(fs_head_outputs(head), head->width + 1));
-    tensors[2] = fs_tensor_view(FS_F32, head->centre, FS_SHAPE(head->width));
-    tensors[3] =
+    tensors[CENTRE] = fs_tensor_view(FS_F32, head->centre, FS_SHAPE(head->width));
+    tensors[ANCHORS] =
         fs_tensor_view(FS_F32, head->anchors, FS_SHAPE(head->class_count, head->width + 1));
 }
 
@@ -65,6 +65,9 @@ json_t *fs_head_settings(const fs_head *head) {
 }
 
 static fewshot_status fill(fs_head *head, const fs_tensor tensors[FS_HEAD_TENSORS]) {
+    /* The file alone says how embeddings are transformed, whatever the method does today. */
+    if (!tensors[CENTRE].data)
+        head->centre = NULL;
     fs_tensor own[FS_HEAD_TENSORS];
     fs_head_tensors(head, own);
     for (size_t i = 0; i < FS_HEAD_TENSORS; i++) {

@@ -1,11 +1,11 @@
-/* Checks on tensors that come from a file. A missing one is zeroed. */
+/* Checks on tensors that come from a file. A missing one has NULL data. */
 #pragma once
 
 #include "tensor/tensor.h"
 
 static inline fewshot_status fs_expect_type(const fs_tensor *tensor, const char *name,
                                             fs_dtype dtype, size_t rank, const size_t *shape) {
-    if (!tensor->rank || tensor->dtype != dtype)
+    if (!tensor->data || tensor->dtype != dtype)
         return fs_fail(FEWSHOT_ERROR_FORMAT, "the tensor %s is missing or of the wrong type", name);
     return fs_tensor_expect(tensor, name, rank, shape);
 }

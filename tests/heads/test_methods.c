@@ -208,7 +208,8 @@ START_TEST(damaged_tensors_are_refused_by_name)
     tensors[_i].shape[0]--;
     assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT,
                  name);
-    tensors[_i] = (fs_tensor){0};
+    tensors[_i] = copy;
+    tensors[_i].dtype = FS_I32;
     assert_fails(fs_head_restore(&t.support, settings, tensors, &restored), FEWSHOT_ERROR_FORMAT,
                  name);
     tensors[_i] = copy;
