@@ -3,19 +3,6 @@
 #include <float.h>
 #include <math.h>
 
-#include "base/text.h"
-
-void fs_config_fail(fs_config *config, fewshot_status status, const char *format, ...) {
-    if (config->status)
-        return;
-    char message[FS_MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    fs_vformat(message, sizeof message, format, arguments);
-    va_end(arguments);
-    config->status = fs_fail(status, "%s", message);
-}
-
 static void refuse(fs_config *config, const char *key, const char *wanted) {
     fs_config_fail(config, FEWSHOT_ERROR_FORMAT, "\"%s\" must be %s", key, wanted);
 }

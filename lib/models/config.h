@@ -13,7 +13,9 @@ typedef struct fs_config {
     fewshot_status status;
 } fs_config;
 
-void fs_config_fail(fs_config *config, fewshot_status status, const char *format, ...) FS_PRINTF(3);
+/* As fs_fail(), unless there has been a failure already. */
+#define fs_config_fail(config, failure, ...)                                                       \
+    ((config)->status = (config)->status ? (config)->status : fs_fail(failure, __VA_ARGS__))
 
 /* A deep copy, or NULL for lack of memory. */
 json_t *fs_config_copy(const json_t *object);

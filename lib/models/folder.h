@@ -1,8 +1,13 @@
-/* The files of a model's folder. */
+/* The files of a model's folder, which are replaced all together or not at all.
+ *
+ * A new model is written in a hidden subfolder. Renaming that to ".fewshot-incoming" is the one
+ * step at which it replaces the old model: its files then move up one by one, and until each has,
+ * it is read where it lies. */
 #pragma once
 
 #include <limits.h>
 
+#include "base/error.h"
 #include "base/text.h"
 
 #define FS_CONFIG_FILE "config.json"
@@ -21,3 +26,16 @@ static inline fs_path fs_path_in(const char *folder, const char *name) {
     fs_format(joined.text, sizeof joined.text, "%s/%s", folder, name);
     return joined;
 }
+
+/* Where the file `name` of the folder's model is now. */
+fs_path fs_folder_file(const char *folder, const char *name);
+
+/* A shared lock keeps the files from being replaced while they are opened. */
+int fs_folder_lock(const char *folder, bool exclusive);
+void fs_folder_unlock(int lock);
+
+/* Makes the folder if need be, and in it an empty one for the new files. */
+fewshot_status fs_folder_stage(const char *folder, fs_path *staging);
+
+/* Puts the staged files in place if `status` is FEWSHOT_OK, and otherwise removes them. */
+fewshot_status fs_folder_finish(const char *folder, const char *staging, fewshot_status status);

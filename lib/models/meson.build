@@ -5,6 +5,7 @@ sources += files(
   'config.c',
   'create.c',
   'embedder.c',
+  'folder.c',
   'hub.c',
   'identity.c',
   'model.c',

@@ -12,7 +12,7 @@ enum { MAX_CONFIG_BYTES = 4 << 20, MAX_SHARDS = 1024 };
 /* Only a file that is certainly absent counts as such: any other trouble is met on reading it. */
 static bool is_present(const char *folder, const char *name) {
     struct stat about;
-    const fs_path file = fs_path_in(folder, name);
+    const fs_path file = fs_folder_file(folder, name);
     return !lstat(file.text, &about) || errno != ENOENT;
 }
 
@@ -21,7 +21,7 @@ static fewshot_status within(const char *folder, fewshot_status status) {
 }
 
 static fewshot_status read_json(const char *folder, const char *name, json_t **object) {
-    const fs_path file = fs_path_in(folder, name);
+    const fs_path file = fs_folder_file(folder, name);
     char *text;
     size_t size;
     FS_TRY(fs_file_read(file.text, MAX_CONFIG_BYTES, &text, &size));
@@ -53,7 +53,7 @@ static fewshot_status read_configs(fs_model *model, const char *folder,
 static fewshot_status map_file(fs_model *model, const char *folder, const char *name,
                                size_t *capacity) {
     FS_TRY(fs_reserve(&model->files, capacity, model->file_count + 1, sizeof *model->files));
-    const fs_path file = fs_path_in(folder, name);
+    const fs_path file = fs_folder_file(folder, name);
     FS_TRY(fs_safetensors_open(file.text, &model->files[model->file_count]));
     model->file_count++;
     return FEWSHOT_OK;
@@ -142,7 +142,7 @@ static fewshot_status open_folder(fs_model *model, const char *folder,
                                         find_prefix(model), false)));
     if (!is_present(folder, FS_EXTRAS_FILE))
         return within(folder, fs_model_settle(model, options));
-    const fs_path file = fs_path_in(folder, FS_EXTRAS_FILE);
+    const fs_path file = fs_folder_file(folder, FS_EXTRAS_FILE);
     fs_saved saved;
     FS_TRY(fs_saved_open((fs_source){.path = file.text}, FS_EXTRAS_KIND, &saved));
     const fewshot_status status = settle_with_extras(model, folder, &saved, options);
@@ -152,6 +152,8 @@ static fewshot_status open_folder(fs_model *model, const char *folder,
 
 fewshot_status fs_model_open(const char *folder, const fewshot_options *options, fs_model **model) {
     fs_model *made = fs_calloc(1, sizeof *made);
-    return fs_model_deliver(made, made ? open_folder(made, folder, options) : FEWSHOT_ERROR_MEMORY,
-                            model);
+    const int lock = fs_folder_lock(folder, false);
+    const fewshot_status status = made ? open_folder(made, folder, options) : FEWSHOT_ERROR_MEMORY;
+    fs_folder_unlock(lock);
+    return fs_model_deliver(made, status, model);
 }

@@ -1,28 +1,9 @@
 /* Writes a Hugging Face model folder. */
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/memory.h"
 #include "models/assemble.h"
 #include "models/folder.h"
-
-/* config.json is last, so that a new folder opens only once it is whole. */
-static const char *const FILES[] = {FS_WEIGHTS_FILE, FS_EXTRAS_FILE, FS_PREPROCESSOR_FILE,
-                                    FS_CONFIG_FILE};
-
-static fewshot_status make_folders(const char *folder) {
-    fs_path partial = fs_path_in(folder, "");
-    for (char *slash = partial.text; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (mkdir(partial.text, 0777) && errno != EEXIST)
-            return fs_fail_errno("%s", partial.text);
-        *slash = '/';
-    }
-    return FEWSHOT_OK;
-}
 
 /* Releases `object`. */
 static fewshot_status write_json(const char *folder, const char *name, json_t *object) {
@@ -93,42 +74,8 @@ static fewshot_status write_files(const fs_model *model, const char *folder) {
                       fs_transformers_headless(model->config, &model->architecture));
 }
 
-/* A link is replaced rather than followed: in the hub cache, other snapshots share its target. */
-static fewshot_status move_files(const fs_model *model, const char *staging, const char *folder) {
-    for (size_t i = 0; i < FS_COUNT(FILES); i++) {
-        const fs_path from = fs_path_in(staging, FILES[i]), to = fs_path_in(folder, FILES[i]);
-        if (!strcmp(FILES[i], FS_PREPROCESSOR_FILE) && fs_config_is_timm(model->config))
-            continue;
-        struct stat old;
-        if (!stat(to.text, &old)) /* some file systems have no permissions to keep */
-            (void)chmod(from.text, old.st_mode & 0777);
-        if (rename(from.text, to.text))
-            return fs_fail_errno("cannot write %s", to.text);
-    }
-    const int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor >= 0) { /* the files are in place even where a folder cannot be synchronised */
-        (void)fsync(descriptor);
-        close(descriptor);
-    }
-    return FEWSHOT_OK;
-}
-
-/* All files are written before any is moved into place, so a full disk leaves an old model whole.
- */
 fewshot_status fs_model_save(const fs_model *model, const char *folder) {
-    if (!*folder)
-        return fs_fail(FEWSHOT_ERROR_ARGUMENT, "the name of the folder is empty");
-    FS_TRY(make_folders(folder));
-    fs_path staging = fs_path_in(folder, ".fewshot-XXXXXX");
-    if (!mkdtemp(staging.text))
-        return fs_fail_errno("cannot write in %s", folder);
-    fewshot_status status = write_files(model, staging.text);
-    if (!status)
-        status = move_files(model, staging.text, folder);
-    for (size_t i = 0; status && i < FS_COUNT(FILES); i++) {
-        const fs_path left = fs_path_in(staging.text, FILES[i]);
-        unlink(left.text);
-    }
-    rmdir(staging.text);
-    return status;
+    fs_path staging;
+    FS_TRY(fs_folder_stage(folder, &staging));
+    return fs_folder_finish(folder, staging.text, write_files(model, staging.text));
 }

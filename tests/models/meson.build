@@ -4,7 +4,12 @@ model_fixtures = declare_dependency(
 )
 
 foreach name : ['families', 'opening', 'creating']
-  program = executable('test_' + name, 'test_@0@.c'.format(name), dependencies: model_fixtures)
+  program = executable(
+    'test_' + name,
+    'test_@0@.c'.format(name),
+    dependencies: model_fixtures,
+    link_args: name == 'families' ? '-Wl,--wrap=rename' : [],
+  )
   test(name, program, suite: 'models')
 endforeach
 

@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "fixtures.h"
@@ -102,6 +103,59 @@ START_TEST(a_save_that_runs_out_of_space_leaves_the_old_model)
 }
 END_TEST
 
+static int renames_to_live = -1;
+
+// NOLINTBEGIN(bugprone-*,cert-dcl*): the linker's names
+int __real_rename(const char *from, const char *to);
+int __wrap_rename(const char *from, const char *to);
+
+int __wrap_rename(const char *from, const char *to) {
+    if (renames_to_live >= 0 && !renames_to_live--)
+        _exit(1);
+    return __real_rename(from, to);
+}
+// NOLINTEND(bugprone-*,cert-dcl*)
+
+/* Returns whether the save was complete before that many renames. */
+static bool save_and_die(const fewshot_backbone *backbone, const char *folder, int renames) {
+    const pid_t child = fork();
+    if (!child) {
+        renames_to_live = renames;
+        _exit(fewshot_backbone_save(backbone, folder) ? 2 : 0);
+    }
+    int ending;
+    ck_assert_int_eq(waitpid(child, &ending, 0), child);
+    ck_assert(WIFEXITED(ending) && WEXITSTATUS(ending) < 2);
+    return !WEXITSTATUS(ending);
+}
+
+static void shift_first_value(fs_named_tensor *named) {
+    *(float *)named->tensor.data += 1;
+}
+
+/* The two differ in their weights and preprocessing only, so a mixture of them would open. */
+START_TEST(a_save_that_is_killed_leaves_the_old_model_or_the_new)
+{
+    const char *source = copy_checkpoint("vit", scratch_path("source"));
+    edit_json(source, "preprocessor_config.json", "{'image_mean': 0.1}");
+    edit_tensor(source, "vit.layernorm.bias", shift_first_value);
+    fewshot_backbone *old = open_tiny("vit", ""), *new = open_with(source, "");
+    const char *folder = scratch_path("model"), *config = scratch_path("model/config.json");
+    bool complete = false;
+    for (int renames = 0; !complete; renames++) {
+        assert_ok(fewshot_backbone_save(old, folder));
+        complete = save_and_die(new, folder, renames);
+        fewshot_backbone *found = open_with(folder, "");
+        assert_same_backbone(renames ? new : old, found);
+        ck_assert_int_eq(!access(config, F_OK), complete || !renames);
+        fewshot_backbone_free(found);
+    }
+    ck_assert_int_ne(access(scratch_path("model/.fewshot-incoming"), F_OK), 0);
+    fewshot_backbone_free(old);
+    fewshot_backbone_free(new);
+}
+END_TEST
+
 START_TEST(survives_bundling)
 {
     fewshot_backbone *original = open_tiny(FAMILIES[_i], "image_size=40 pooling=layers"), *bundled;
@@ -137,5 +191,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_whole_frame_is_cut_into_whole_patches);
     tcase_add_loop_test(tests, survives_saving, 0, count);
     tcase_add_test(tests, a_save_that_runs_out_of_space_leaves_the_old_model);
+    tcase_add_test(tests, a_save_that_is_killed_leaves_the_old_model_or_the_new);
     tcase_add_loop_test(tests, survives_bundling, 0, count);
 }

@@ -1,0 +1,110 @@
+#include "models/folder.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+static const char INCOMING[] = ".fewshot-incoming";
+
+/* config.json is missing from the first move to the last, so that a program that knows nothing of
+ * INCOMING refuses the folder instead of loading a mixture. */
+static const char *const FILES[] = {FS_WEIGHTS_FILE, FS_EXTRAS_FILE, FS_PREPROCESSOR_FILE,
+                                    FS_CONFIG_FILE};
+
+fs_path fs_folder_file(const char *folder, const char *name) {
+    const fs_path incoming = fs_path_in(folder, INCOMING), file = fs_path_in(incoming.text, name);
+    return access(file.text, F_OK) ? fs_path_in(folder, name) : file;
+}
+
+/* ---- Locking. Where a folder cannot be locked or synchronised, the work goes on without. ---- */
+
+int fs_folder_lock(const char *folder, bool exclusive) {
+    const int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    while (lock >= 0 && flock(lock, exclusive ? LOCK_EX : LOCK_SH) && errno == EINTR)
+        continue;
+    return lock;
+}
+
+void fs_folder_unlock(int lock) {
+    if (lock < 0)
+        return;
+    (void)flock(lock, LOCK_UN); /* closing is not enough if another thread has forked */
+    close(lock);
+}
+
+/* ---- Replacing ---- */
+
+static fewshot_status make_folders(const char *folder) {
+    fs_path partial = fs_path_in(folder, "");
+    for (char *slash = partial.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(partial.text, 0777) && errno != EEXIST)
+            return fs_fail_errno("%s", partial.text);
+        *slash = '/';
+    }
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_folder_stage(const char *folder, fs_path *staging) {
+    if (!*folder)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT, "the name of the folder is empty");
+    FS_TRY(make_folders(folder));
+    *staging = fs_path_in(folder, ".fewshot-XXXXXX");
+    return mkdtemp(staging->text) ? FEWSHOT_OK : fs_fail_errno("cannot write in %s", folder);
+}
+
+/* Moves in whatever is left in INCOMING. A link is replaced rather than followed: in the hub cache,
+ * other snapshots share its target. */
+static fewshot_status move_in(const char *folder, int lock) {
+    const fs_path incoming = fs_path_in(folder, INCOMING);
+    const fs_path last = fs_path_in(incoming.text, FS_CONFIG_FILE);
+    const fs_path config = fs_path_in(folder, FS_CONFIG_FILE);
+    if (access(last.text, F_OK))
+        return FEWSHOT_OK;
+    (void)fsync(lock);
+    if (unlink(config.text) && errno != ENOENT)
+        return fs_fail_errno("cannot write %s", config.text);
+    for (size_t i = 0; i < FS_COUNT(FILES); i++) {
+        const fs_path from = fs_path_in(incoming.text, FILES[i]), to = fs_path_in(folder, FILES[i]);
+        if (rename(from.text, to.text) && errno != ENOENT)
+            return fs_fail_errno("cannot write %s", to.text);
+    }
+    rmdir(incoming.text);
+    (void)fsync(lock);
+    return FEWSHOT_OK;
+}
+
+static fewshot_status commit(const char *folder, const char *staging, int lock) {
+    FS_TRY(move_in(folder, lock)); /* of a save that was killed */
+    for (size_t i = 0; i < FS_COUNT(FILES); i++) {
+        const fs_path old = fs_path_in(folder, FILES[i]), new = fs_path_in(staging, FILES[i]);
+        struct stat about;
+        if (!stat(old.text, &about)) /* some file systems have no permissions to keep */
+            (void)chmod(new.text, about.st_mode & 0777);
+    }
+    const fs_path incoming = fs_path_in(folder, INCOMING);
+    if (rename(staging, incoming.text))
+        return fs_fail_errno("cannot write %s", incoming.text);
+    return move_in(folder, lock);
+}
+
+fewshot_status fs_folder_finish(const char *folder, const char *staging, fewshot_status status) {
+    if (!status) {
+        const int lock = fs_folder_lock(folder, true);
+        status = commit(folder, staging, lock);
+        fs_folder_unlock(lock);
+    }
+    if (!status)
+        return FEWSHOT_OK;
+    for (size_t i = 0; i < FS_COUNT(FILES); i++) {
+        const fs_path left = fs_path_in(staging, FILES[i]);
+        unlink(left.text);
+    }
+    rmdir(staging);
+    return status;
+}
