@@ -105,6 +105,8 @@ static bool set_pair(command_line *parsed, fewshot_options *options, const char 
         return fail_usage("--set takes KEY=VALUE, not \"%s\"", pair);
     char *name = must(strndup(pair, (size_t)(equals - pair)));
     const bool set = set_by_name(parsed, options, name, equals + 1);
+    if (set && flag_of_option(name) == FLAG_COUNT && is_backbone_option(name))
+        parsed->backbone_option = pair;
     free(name);
     return set;
 }
@@ -152,7 +154,8 @@ bool parse_arguments(const command_info *command, int count, char **words, comma
         if (command->flags >> flag & 1)
             *next++ = (struct option){flag_table[flag].name, flag_table[flag].value != NULL, NULL,
                                       FIRST_FLAG + (int)flag};
-    *parsed = (command_line){command, allocate((size_t)count, sizeof *parsed->operands), 0, {0}};
+    *parsed =
+        (command_line){command, .operands = allocate((size_t)count, sizeof *parsed->operands)};
     for (;;) {
         const char *word = words[optind];
         const int found = getopt_long(count, words, "-:ho:", known, NULL);

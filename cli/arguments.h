@@ -72,6 +72,7 @@ typedef struct command_line {
     const char **operands;
     size_t count;
     const char *flags[FLAG_COUNT]; /* the value, "true" for a switch, NULL if not given */
+    const char *backbone_option;   /* a KEY=VALUE that shapes an embedding, or NULL */
 } command_line;
 
 /* Parses the words after the command's name, which is words[0], and sets what they say in

@@ -4,16 +4,14 @@
 
 #include "job.h"
 #include "support/console.h"
-#include "support/files.h"
 
-/* A folder whose classes are at fault keeps its error, rather than losing its labels in silence. */
+/* Labels that are there but at fault keep their error, rather than being lost in silence. */
 static fewshot_status list_images(const cli_job *job, label_need need, const cli_data *data) {
     if (need != UNLABELLED) {
         const fewshot_status status =
             fewshot_dataset_add_classes(data->images, data->path, job->options);
-        const bool has_classes =
-            is_folder(data->path) ? status != FEWSHOT_ERROR_NOT_FOUND : !status;
-        if (has_classes || need == LABELLED)
+        const bool has_none = status == FEWSHOT_ERROR_NOT_FOUND || status == FEWSHOT_ERROR_ARGUMENT;
+        if (!has_none || need == LABELLED)
             return status;
     }
     return fewshot_dataset_add_path(data->images, data->path, NULL, NULL);
@@ -45,10 +43,18 @@ bool load_data(cli_job *job, const char *path, label_need need, cli_data *data) 
            (need != LABELLED || check_labelled(data));
 }
 
+bool check_backbone_options_used(const cli_job *job) {
+    const char *option = job->arguments.backbone_option;
+    return job->data.images || job->extra.images || !option ||
+           fail_usage("%s holds embeddings already, so %s would have no effect", job->data.path,
+                      option);
+}
+
 bool check_backbone_used(const cli_job *job) {
-    return job->data.images || !job->arguments.flags[FLAG_BACKBONE] ||
-           fail_usage("%s holds embeddings already, so --backbone would have no effect",
-                      job->data.path);
+    if (!job->data.images && job->arguments.flags[FLAG_BACKBONE])
+        return fail_usage("%s holds embeddings already, so --backbone would have no effect",
+                          job->data.path);
+    return check_backbone_options_used(job);
 }
 
 /* An array with no string in it is left out. */

@@ -35,6 +35,13 @@ bool command_reads_option(const command_info *command, const char *name) {
     return reads;
 }
 
+bool is_backbone_option(const char *name) {
+    json_t *options = list_options();
+    const bool found = !strcmp(field_text(find_option(options, name), "group"), "backbone");
+    json_decref(options);
+    return found;
+}
+
 /* Prints a term, and beside it `text` in wrapped lines. */
 static void print_entry(const char *term, const char *text) {
     int column = printf("  %s", term);

@@ -12,3 +12,4 @@ bool print_help(const command_info *command);
 bool print_options(bool as_json);
 
 bool command_reads_option(const command_info *command, const char *name);
+bool is_backbone_option(const char *name);

@@ -18,6 +18,7 @@ static int show_progress(void *user, const char *stage, size_t done, size_t tota
 
 static void show_notice(void *user, size_t image, const char *message) {
     cli_job *job = user;
+    job->notices++;
     job->broken_images += image != FEWSHOT_NONE;
     say("%s", message);
 }

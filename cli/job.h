@@ -23,8 +23,8 @@ typedef struct cli_job {
     fewshot_calibrator *calibrator;
     fewshot_finetuner *finetuner;
     fewshot_classifier *classifier;
-    size_t broken_images; /* that the library has named */
-    int lock;             /* on the file being replaced, or -1 */
+    size_t notices, broken_images; /* that the library has given, and named in them */
+    int lock;                      /* on the file being replaced, or -1 */
 } cli_job;
 
 bool job_start(cli_job *job);
@@ -38,7 +38,8 @@ typedef enum label_need { LABELLED, UNLABELLED, LABELLED_IF_POSSIBLE } label_nee
 bool load_data(cli_job *job, const char *path, label_need need, cli_data *data);
 bool load_images(cli_job *job, const char *path, label_need need, cli_data *data);
 
-/* Refuses --backbone if job->data is embedded already. */
+/* Where there are no images, refuse the options that shape an embedding, and --backbone too. */
+bool check_backbone_options_used(const cli_job *job);
 bool check_backbone_used(const cli_job *job);
 
 /* Fills `data->table` from its images, leaving out those that were skipped. */

@@ -59,7 +59,27 @@ static bool load_classes(cli_job *job, const char *path) {
     return false;
 }
 
+/* It is allowed, since a path may hold a new picture by now. */
+static void mention_repeats(const cli_job *job) {
+    const fewshot_prototypes *support = fewshot_classifier_prototypes(job->classifier);
+    json_t *sources = must(json_object());
+    const char *path, *first = NULL;
+    for (size_t i = 0; i < fewshot_prototypes_example_count(support); i++)
+        if (!fewshot_prototypes_example(support, i, NULL, NULL, &path, NULL) && path)
+            json_object_set_new_nocheck(sources, path, json_true());
+    size_t repeats = 0;
+    for (size_t i = 0; i < fewshot_dataset_count(job->data.images); i++)
+        if (!fewshot_dataset_item(job->data.images, i, &path, NULL, NULL) &&
+            json_object_get(sources, path) && !repeats++)
+            first = path;
+    json_decref(sources);
+    if (repeats)
+        say("adding %zu path%s that the classifier has already, such as %s", repeats,
+            plural(repeats, "s"), first);
+}
+
 static bool add_images(cli_job *job) {
+    mention_repeats(job);
     return open_classifier_backbone(job) &&
            ok(fewshot_classifier_add_images(job->classifier, job->data.images, job->options)) &&
            save_classifier(job, model_path(job));

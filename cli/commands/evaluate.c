@@ -1,6 +1,6 @@
 /* evaluate: cross-validation, episodes, or a saved classifier on a test set. */
-
 #include "commands/commands.h"
+#include "commands/rehearsal.h"
 #include "report/results.h"
 #include "support/console.h"
 #include "support/text.h"
@@ -28,7 +28,9 @@ static json_t *measure_methods(cli_job *job, const char *methods) {
 static json_t *evaluate_methods(cli_job *job) {
     const bool ready = make_finetuner(job) &&
                        load_data(job, job->arguments.operands[0], LABELLED, &job->data) &&
-                       check_backbone_used(job) && collect_prototypes(job, &job->data);
+                       check_backbone_used(job) &&
+                       (!job->data.images || (open_backbone(job) && rehearse_evaluation(job))) &&
+                       collect_prototypes(job, &job->data);
     return ready ? measure_methods(job, job->arguments.flags[FLAG_METHOD]) : NULL;
 }
 

@@ -49,7 +49,8 @@ bool run_fit(cli_job *job) {
     const char *unlabelled = job->arguments.flags[FLAG_UNLABELLED];
     if (!check_output(job, FLAG_OUTPUT) || !make_finetuner(job) ||
         !load_data(job, job->arguments.operands[0], LABELLED, &job->data) ||
-        (unlabelled && !load_data(job, unlabelled, UNLABELLED, &job->extra)))
+        (unlabelled && !load_data(job, unlabelled, UNLABELLED, &job->extra)) ||
+        !check_backbone_options_used(job))
         return false;
     const bool all_images = job->data.images && (!unlabelled || job->extra.images);
     return (all_images ? fit_images(job) : fit_embeddings(job)) &&
@@ -62,13 +63,15 @@ bool run_embed(cli_job *job) {
     const char *output = job->arguments.flags[FLAG_OUTPUT];
     const embeddings *table = &job->data.table;
     if (!check_output(job, FLAG_OUTPUT) ||
-        !load_images(job, job->arguments.operands[0], LABELLED_IF_POSSIBLE, &job->data) ||
         !ok(fewshot_options_set_int(job->options, "skip_broken", true)) ||
-        !embed_data(job, &job->data) || !npz_write(output, table))
+        !load_images(job, job->arguments.operands[0], LABELLED_IF_POSSIBLE, &job->data))
+        return false;
+    const bool all_listed = !job->notices; /* no loose image or empty class was passed over */
+    if (!embed_data(job, &job->data) || !npz_write(output, table))
         return false;
     say("wrote %s: %zu embedding%s, %zu wide", output, table->count, plural(table->count, "s"),
         table->width);
-    return table->count == fewshot_dataset_count(job->data.images);
+    return all_listed && table->count == fewshot_dataset_count(job->data.images);
 }
 
 /* ---- calibrate ---- */

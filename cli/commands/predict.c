@@ -37,13 +37,14 @@ static const fewshot_prototypes *support_of(const predict_run *run) {
 
 /* ---- Answers ---- */
 
-static void give_answer(predict_run *run, const char *path, const fewshot_prediction *prediction,
-                        const float *probabilities) {
+static void give_answer(predict_run *run, const char *path, const char *archive,
+                        const fewshot_prediction *prediction, const float *probabilities) {
     write_answer(&run->writer, path, prediction, probabilities);
     if (!run->log)
         return;
     const score second = run->writer.ranking[run->writer.classes > 1];
-    log_prediction(run->log, path, prediction, second.class_index, second.probability);
+    log_prediction(run->log, (logged_prediction){path, archive, *prediction, second.class_index,
+                                                 second.probability});
 }
 
 /* `error` has been said already. */
@@ -85,7 +86,7 @@ static void answer_images(predict_run *run, const fewshot_dataset *batch,
             say("%s", run->errors[i]);
             give_failure(run, path, run->errors[i]);
         } else {
-            give_answer(run, path, &predictions[i], probabilities + i * run->writer.classes);
+            give_answer(run, path, NULL, &predictions[i], probabilities + i * run->writer.classes);
         }
     }
 }
@@ -133,7 +134,7 @@ static void answer_rows(predict_run *run, const cli_data *data, size_t first, si
     for (size_t i = 0; i < count; i++) {
         const size_t row = first + i;
         char *numbered = paths && paths[row] ? NULL : text_new("%s#%zu", data->path, row);
-        give_answer(run, numbered ? numbered : paths[row], &predictions[i],
+        give_answer(run, numbered ? numbered : paths[row], data->path, &predictions[i],
                     probabilities + i * run->writer.classes);
         free(numbered);
     }
@@ -257,7 +258,7 @@ static bool predict_and_report(predict_run *run, uint64_t top) {
     bool finished = predict_all(run);
     if (finished && report) {
         const report_target target = job_report(run->job);
-        finished = report_predictions(&target, arguments->operands[0], &log, support_of(run));
+        finished = report_predictions(&target, arguments->operands[0], &log, run->job->classifier);
     }
     answers_end(&run->writer);
     prediction_log_free(&log);

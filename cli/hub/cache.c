@@ -95,16 +95,13 @@ bool hub_model_parse(const char *name, hub_model *model) {
     *model = (hub_model){.repository = must(strndup(name, (size_t)(at - name))),
                          .revision = must(strdup(*at ? at + 1 : "main"))};
     const char *repository = model->repository;
-    const size_t names = count_names(repository);
-    if (names < 1 || names > 2 || strstr(repository, "--") || !count_names(model->revision)) {
+    if (count_names(repository) != 2 || strstr(repository, "--") || !count_names(model->revision)) {
         hub_model_free(model);
         return false;
     }
     const int owner = (int)strcspn(repository, "/");
     char *root = cache_root();
-    char *folder = names == 1
-                       ? text_new("models--%s", repository)
-                       : text_new("models--%.*s--%s", owner, repository, repository + owner + 1);
+    char *folder = text_new("models--%.*s--%s", owner, repository, repository + owner + 1);
     model->folder = text_new("%s/%s", root, folder);
     model->locks = text_new("%s/.locks/%s", root, folder);
     free(folder);

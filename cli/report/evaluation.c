@@ -3,6 +3,7 @@
 
 #include "report/page.h"
 #include "report/results.h"
+#include "report/sources.h"
 
 enum { MAX_MATRIX_CLASSES = 50 };
 
@@ -157,7 +158,8 @@ static void write_matrix(html_page *page, const json_t *result) {
 
 /* ---- Examples and classes ---- */
 
-static void write_suspects(html_page *page, const json_t *suspects) {
+/* `archive` is the .npz that gave their paths, or NULL. */
+static void write_suspects(html_page *page, const json_t *suspects, const char *archive) {
     if (!json_array_size(suspects))
         return;
     page_write(page, "<section><h2>Possibly mislabelled <small>The answers that disagree most "
@@ -167,7 +169,7 @@ static void write_suspects(html_page *page, const json_t *suspects) {
     json_array_foreach (suspects, index, suspect) {
         const char *source = field_text(suspect, "source");
         page_write(page, "<article><figure>");
-        page_picture(page, *source ? source : NULL);
+        page_picture(page, *source ? source : NULL, archive && is_newer(source, archive));
         if (*source)
             page_write(page, "<figcaption title='%s'>%s", source, short_name(source));
         else
@@ -203,7 +205,7 @@ bool report_evaluation(const report_target *target, const char *data, const json
     write_methods(&page, results);
     if (detailed) {
         write_matrix(&page, detailed);
-        write_suspects(&page, json_object_get(detailed, "suspects"));
+        write_suspects(&page, json_object_get(detailed, "suspects"), target->images ? NULL : data);
         write_classes(&page, detailed);
     }
     return page_finish(&page, target);

@@ -25,8 +25,10 @@ void page_write(html_page *page, const char *html, ...) {
     va_end(values);
 }
 
-void page_picture(html_page *page, const char *name) {
-    if (name)
+void page_picture(html_page *page, const char *name, bool changed) {
+    if (changed)
+        page_write(page, "<p class=remark title='%s'>The file has changed.</p>", name);
+    else if (name)
         page_write(page, "<div class='picture p%z' role=img title='%s'></div>",
                    gallery_number(&page->gallery, name), name);
 }

@@ -22,8 +22,8 @@ bool page_finish(html_page *page, const report_target *target);
  * as a double, to be shown as a percentage, and "%f" a double for two decimals. */
 void page_write(html_page *page, const char *html, ...);
 
-/* The thumbnail of the image `name`, which may be NULL. */
-void page_picture(html_page *page, const char *name);
+/* The thumbnail of the image `name`, which may be NULL, or a remark if it has `changed`. */
+void page_picture(html_page *page, const char *name, bool changed);
 
 /* A label on a bar as long as its probability. */
 void page_odds(html_page *page, const char *label, double probability);

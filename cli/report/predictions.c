@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "report/page.h"
-#include "support/memory.h"
+#include "report/sources.h"
+#include "support/console.h"
 #include "support/text.h"
 
 enum { MAX_CARDS = 120, OPEN_CARDS = 10, MAX_TILES = 1000, MAX_LINES = 50000 };
@@ -12,19 +13,23 @@ static const double DOUBTFUL_BELOW = 0.6;
 
 typedef enum answer_verdict { UNKNOWN, DOUBTFUL, CONFIDENT, VERDICTS } answer_verdict;
 
+typedef enum example_state { UNCHECKED, UNCHANGED, CHANGED } example_state;
+
 typedef struct prediction_report {
     html_page page;
+    const char *model;
     const fewshot_prototypes *support;
+    fewshot_backbone *backbone; /* or NULL if it is not at hand */
+    example_state *examples;
     size_t lines_left;
 } prediction_report;
 
 /* ---- The log ---- */
 
-void log_prediction(prediction_log *log, const char *path, const fewshot_prediction *best,
-                    size_t runner_up, float runner_up_probability) {
+void log_prediction(prediction_log *log, logged_prediction entry) {
+    entry.path = must(strdup(entry.path));
     log->predictions = grow(log->predictions, log->count, sizeof *log->predictions);
-    log->predictions[log->count++] =
-        (logged_prediction){must(strdup(path)), *best, runner_up, runner_up_probability};
+    log->predictions[log->count++] = entry;
 }
 
 void log_failure(prediction_log *log, const char *error) {
@@ -34,7 +39,7 @@ void log_failure(prediction_log *log, const char *error) {
 
 void prediction_log_free(prediction_log *log) {
     for (size_t i = 0; i < log->count; i++)
-        free(log->predictions[i].path);
+        free((void *)log->predictions[i].path);
     for (size_t i = 0; i < log->failure_count; i++)
         free(log->failures[i]);
     free(log->predictions);
@@ -81,19 +86,36 @@ static void list_rest(prediction_report *report, const logged_prediction *entrie
     page_write(page, "</pre></details>\n");
 }
 
+static void write_picture(html_page *page, const logged_prediction *entry) {
+    page_picture(page, entry->path, entry->archive && is_newer(entry->path, entry->archive));
+}
+
+static void write_nearest(prediction_report *report, size_t index) {
+    size_t class_index;
+    const char *source;
+    const float *embedding;
+    if (fewshot_prototypes_example(report->support, index, NULL, &class_index, &source, &embedding))
+        return;
+    example_state *state = &report->examples[index];
+    if (source && *state == UNCHECKED && !interrupted()) {
+        const bool changed = report->backbone
+                                 ? embeds_otherwise(source, report->backbone, embedding)
+                                 : is_newer(source, report->model);
+        *state = changed ? CHANGED : UNCHANGED;
+    }
+    page_picture(&report->page, source, *state == CHANGED);
+    page_write(&report->page, "<figcaption title='%s'>nearest: %s</figcaption>",
+               label_of(report, class_index), label_of(report, class_index));
+}
+
 static void write_card(prediction_report *report, const logged_prediction *entry) {
     html_page *page = &report->page;
-    size_t nearest_class = entry->best.class_index;
-    const char *nearest = NULL;
-    fewshot_prototypes_example(report->support, entry->best.nearest, NULL, &nearest_class, &nearest,
-                               NULL);
     page_write(page, "<article><div class=pair><figure>");
-    page_picture(page, entry->path);
+    write_picture(page, entry);
     page_write(page, "<figcaption title='%s'>%s</figcaption></figure><figure>", entry->path,
                short_name(entry->path));
-    page_picture(page, nearest);
-    page_write(page, "<figcaption title='%s'>nearest: %s</figcaption></figure></div>",
-               label_of(report, nearest_class), label_of(report, nearest_class));
+    write_nearest(report, entry->best.nearest);
+    page_write(page, "</figure></div>");
     page_odds(page, label_of(report, entry->best.class_index), entry->best.probability);
     if (entry->best.unknown)
         page_write(page, "<p class=odds><span>novelty</span>%f</p>", entry->best.novelty);
@@ -134,7 +156,7 @@ static void write_class(prediction_report *report, const logged_prediction *entr
                label_of(report, entries[0].best.class_index), count);
     for (size_t i = 0; i < tiles; i++) {
         page_write(page, "<figure>");
-        page_picture(page, entries[i].path);
+        write_picture(page, &entries[i]);
         page_write(page, "<figcaption><b>%p</b> %s</figcaption></figure>\n",
                    entries[i].best.probability, short_name(entries[i].path));
     }
@@ -188,15 +210,20 @@ static void write_failures(html_page *page, const prediction_log *log) {
 }
 
 bool report_predictions(const report_target *target, const char *model, prediction_log *log,
-                        const fewshot_prototypes *support) {
+                        const fewshot_classifier *classifier) {
+    const fewshot_prototypes *support = fewshot_classifier_prototypes(classifier);
     const logged_prediction *entries = log->predictions;
     size_t counts[VERDICTS] = {0};
     for (size_t i = 0; i < log->count; i++)
         counts[verdict_of(&entries[i])]++;
-    prediction_report report = {.support = support, .lines_left = MAX_LINES};
-    html_page *page = &report.page;
     const size_t classes = fewshot_prototypes_class_count(support);
     const size_t examples = fewshot_prototypes_example_count(support);
+    prediction_report report = {.model = model,
+                                .support = support,
+                                .examples = allocate(examples, sizeof *report.examples),
+                                .lines_left = MAX_LINES};
+    (void)fewshot_classifier_backbone(classifier, &report.backbone);
+    html_page *page = &report.page;
     char *subject = text_new("%s, which knows %zu class%s from %zu example%s", short_name(model),
                              classes, plural(classes, "es"), examples, plural(examples, "s"));
     page_begin(page, "Predictions", subject);
@@ -218,5 +245,7 @@ bool report_predictions(const report_target *target, const char *model, predicti
         write_classes(&report, entries + counts[DOUBTFUL], counts[CONFIDENT]);
     }
     write_failures(page, log);
+    fewshot_backbone_free(report.backbone);
+    free(report.examples);
     return page_finish(page, target);
 }

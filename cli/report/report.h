@@ -12,7 +12,8 @@ typedef struct report_target {
 } report_target;
 
 typedef struct logged_prediction {
-    char *path;
+    const char *path;
+    const char *archive; /* the .npz that gave the path, or NULL */
     fewshot_prediction best;
     size_t runner_up; /* the best class again if there is no other */
     float runner_up_probability;
@@ -25,14 +26,14 @@ typedef struct prediction_log {
     size_t failure_count;
 } prediction_log;
 
-void log_prediction(prediction_log *log, const char *path, const fewshot_prediction *best,
-                    size_t runner_up, float runner_up_probability);
+/* Copies the path. */
+void log_prediction(prediction_log *log, logged_prediction entry);
 void log_failure(prediction_log *log, const char *error);
 void prediction_log_free(prediction_log *log);
 
 /* Reorders the log. */
 bool report_predictions(const report_target *target, const char *model, prediction_log *log,
-                        const fewshot_prototypes *support);
+                        const fewshot_classifier *classifier);
 
 /* `detailed`, unless NULL, is the result whose classes and mistakes are shown. */
 bool report_evaluation(const report_target *target, const char *data, const json_t *results,

@@ -72,7 +72,7 @@ fewshot_status fewshot_dataset_add_classes(fewshot_dataset *dataset, const char 
     path_kind kind;
     FS_TRY(kind_of(path, &kind));
     if (kind == PATH_OTHER)
-        return fs_fail(FEWSHOT_ERROR_FORMAT, "%s: neither a folder of classes nor an IDX file",
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT, "%s: neither a folder of classes nor an IDX file",
                        path);
     const size_t count = dataset->count;
     return undo_unless_ok(dataset, count,

@@ -75,6 +75,8 @@ def test_bad_inputs(fewshot, snapshot):
 
 def test_advice(fewshot, tiny_backbone):
     assert "--label" in fewshot("add", "birds.fewshot", "finch", status=1).err
+    assert "already" not in fewshot("add", "birds.fewshot", "test").err
+    assert "12 paths that the classifier has already" in fewshot("add", "birds.fewshot", "test").err
     shutil.copytree(tiny_backbone, "net")
     fewshot("fit", "photos", "-o", "model", "--backbone", "net")
     Path("net").rename("moved")
@@ -138,6 +140,25 @@ def test_an_unwritable_output_is_found_before_any_image_is_read(fewshot, broken)
         "evaluate photos --report absent/out.html",
     ]:
         assert f"cannot write {line.split()[-1]}" in fewshot.refuses(*line.split())
+
+
+def test_an_impossible_evaluation_is_refused_before_any_image_is_read(fewshot, broken):
+    fewshot("calibrate", "base", "-o", "other", "--backbone", "microsoft/resnet-50")
+    for line, culprit in [
+        ("--calibrator other", "resnet-50"),
+        ("--method auto,dc", "calibrator"),
+        ("--method auto,transfer", "transfer"),
+        ("--method siamese", "siamese"),
+        ("--ways 4 --shots 1 --queries 1", "4 classes"),
+        ("--ways 3 --shots 5 --queries 4", '"sparrow" has 8'),
+    ]:
+        assert culprit in fewshot.refuses("evaluate", "photos", *line.split()), line
+
+
+def test_embeddings_refuse_the_options_that_would_have_shaped_them(fewshot):
+    fewshot("embed", "photos", "-o", "photos.npz")
+    for line in ["fit photos.npz -o out", "calibrate photos.npz -o out", "evaluate photos.npz"]:
+        assert "image_size=64" in fewshot.refuses(*line.split(), "--set", "image_size=64", status=2)
 
 
 def test_a_full_disk_keeps_the_old_files(fewshot, snapshot):

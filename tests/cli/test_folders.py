@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import shutil
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,21 @@ def test_an_empty_class_is_named(fewshot):
 def test_loose_images_are_named(fewshot):
     shutil.copy("new.jpg", "photos/loose.jpg")
     assert "loose.jpg" in fewshot.refuses("fit", "photos", "-o", "model")
+
+
+def test_embed_keeps_the_labels_beside_a_stray_image(fewshot):
+    shutil.copy("new.jpg", "photos/loose.jpg")
+    Path("photos/heron").mkdir()
+    messages = fewshot("embed", "photos", "-o", "photos.npz", status=1).err
+    assert "loose.jpg" in messages and "heron" in messages
+    assert list(np.load("photos.npz")["labels"]) == [bird for bird in BIRDS for _ in range(8)]
+
+
+def test_embed_never_drops_damaged_idx_labels(fewshot):
+    Path("images").write_bytes(struct.pack(">4I", 0x803, 2, 1, 1) + b"\1\2")
+    fewshot("embed", "images", "-o", "unlabelled.npz")
+    Path("labels").write_bytes(struct.pack(">2I", 0x801, 1) + b"\1")
+    assert "1 labels for 2 images" in fewshot.refuses("embed", "images", "-o", "labelled.npz")
 
 
 def test_subfolders_and_links_are_read_once(fewshot):

@@ -252,7 +252,9 @@ def test_shard_names_stay_in_their_folder(fewshot, hub, name):
     assert hub.requests[-1].file == INDEX
 
 
-@pytest.mark.parametrize("name", ["../name", "a/b/c", "a--b/c", "org/name@../x", "org/name@", ""])
+@pytest.mark.parametrize(
+    "name", ["name", "../name", "a/b/c", "a--b/c", "org/name@../x", "org/name@", ""]
+)
 def test_names_that_the_hub_cannot_have(fewshot, hub, name):
     fewshot.refuses("pull", name, status=2)
     assert not hub.requests
@@ -288,7 +290,8 @@ def test_missing_backbones_are_fetched_at_the_pinned_commit(fewshot, hub):
 
 
 def test_a_missing_folder_is_not_sought_on_the_hub(fewshot, hub):
-    assert "./absent" in fewshot.refuses("fit", "photos", "-o", "m", "--backbone", "./absent")
+    for name in ["./absent", "absent"]:
+        assert name in fewshot.refuses("fit", "photos", "-o", "m", "--backbone", name)
     assert not hub.requests
 
 

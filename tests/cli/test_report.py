@@ -53,10 +53,31 @@ def test_predictions(fewshot, distinct):
     assert not page.attributes & {"src", "href"} and "url(http" not in page.source
 
 
-def test_support_images_need_not_be_at_hand(fewshot):
+def test_support_images_need_not_be_at_hand(fewshot, distinct):
+    distinct()
     shutil.rmtree("photos")
     fewshot("predict", "birds.fewshot", "finch", "--report", "r.html")
     assert len(Page("r.html").pictures) == 3
+
+
+def test_a_changed_file_is_not_shown_as_the_example(fewshot, distinct):
+    distinct()
+    for path in Path("photos").glob("*/*"):
+        shutil.copyfile("base/class0/1.jpg", path)
+        os.utime(path, (0, 0))
+    fewshot("predict", "birds.fewshot", "finch", "--report", "r.html")
+    page = Page("r.html")
+    assert len(page.pictures) == 3 and page.text.count("The file has changed") == 3
+
+
+def test_a_file_newer_than_its_embedding_is_not_shown(fewshot, distinct):
+    stray = shutil.move("test/wren/1.jpg", "photos/robin/stray.jpg")
+    distinct()
+    later = Path("photos.npz").stat().st_mtime + 1
+    os.utime(stray, (later, later))
+    for line in ["predict birds.fewshot photos.npz", "evaluate photos.npz"]:
+        fewshot(*line.split(), "--report", "r.html")
+        assert Page("r.html").text.count("The file has changed") == 1
 
 
 def test_names_stay_text(fewshot):

@@ -113,7 +113,7 @@ START_TEST(a_path_without_classes_says_what_it_holds)
     assert_no_classes("d", FEWSHOT_ERROR_NOT_FOUND, "found no images in cat");
     write_images("d/1.jpg,d/2.jpg,d/3.jpg,d/4.jpg,d/5.jpg,d/6.jpg,d/7.jpg");
     assert_no_classes("d", FEWSHOT_ERROR_NOT_FOUND, "only 1.jpg, 2.jpg, 3.jpg, 4.jpg, 5.jpg, ...");
-    assert_no_classes("d/1.jpg", FEWSHOT_ERROR_FORMAT, "neither a folder of classes nor");
+    assert_no_classes("d/1.jpg", FEWSHOT_ERROR_ARGUMENT, "neither a folder of classes nor");
 }
 END_TEST
 
