@@ -65,8 +65,11 @@ static bool fetch_missing(const char *name) {
     hub_model model;
     if (!name || is_folder(name) || !hub_model_parse(name, &model))
         return ok(FEWSHOT_ERROR_NOT_FOUND);
-    if (!hub_offline())
-        say("fetching the backbone %s", name);
+    if (hub_offline()) {
+        hub_model_free(&model);
+        return fail("%s (HF_HUB_OFFLINE forbids downloading)", fewshot_last_error());
+    }
+    say("fetching the backbone %s", name);
     char *folder = hub_pull(&model);
     const bool fetched = folder != NULL;
     free(folder);

@@ -67,7 +67,7 @@ static bool check_finite(const char *name, const embeddings *table) {
         for (size_t column = 0; column < table->width; column++)
             finite &= fabsf(table->features[row * table->width + column]) < INFINITY;
         if (!finite)
-            return fail("%s: row %zu holds NaN or infinity", name, row);
+            return fail("%s: row %zu holds NaN or infinity, as float32", name, row);
     }
     return true;
 }

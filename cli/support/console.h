@@ -4,6 +4,7 @@
 #pragma once
 
 #include <fewshot.h>
+#include <string.h>
 
 #include "support/memory.h"
 
@@ -26,9 +27,10 @@ const char *last_said(void);
 #define fail_errno(...) (say_errno(__VA_ARGS__), false)
 #define fail_usage(...) (say_usage(__VA_ARGS__), false)
 
-/* Whether a call into the library succeeded; if not, says why. */
+/* Whether a call into the library succeeded; if not, says why, unless a notice just has. */
 static inline bool ok(fewshot_status status) {
-    if (status != FEWSHOT_OK && status != FEWSHOT_CANCELLED)
+    if (status != FEWSHOT_OK && status != FEWSHOT_CANCELLED &&
+        strcmp(fewshot_last_error(), last_said()) != 0)
         say("%s", fewshot_last_error());
     return status == FEWSHOT_OK;
 }

@@ -50,9 +50,24 @@ static fewshot_status make_folders(const char *folder) {
     return FEWSHOT_OK;
 }
 
-fewshot_status fs_folder_stage(const char *folder, fs_path *staging) {
+static bool holds(const char *folder, const char *name) {
+    const fs_path file = fs_folder_file(folder, name);
+    return !access(file.text, F_OK);
+}
+
+fewshot_status fs_folder_check(const char *folder) {
     if (!*folder)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT, "the name of the folder is empty");
+    if (holds(folder, FS_CONFIG_FILE) && !holds(folder, FS_WEIGHTS_FILE) &&
+        !holds(folder, FS_INDEX_FILE) && !holds(folder, FS_PICKLE_FILE))
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
+                       "%s holds no model, and its %s would be overwritten: choose another folder",
+                       folder, FS_CONFIG_FILE);
+    return FEWSHOT_OK;
+}
+
+fewshot_status fs_folder_stage(const char *folder, fs_path *staging) {
+    FS_TRY(fs_folder_check(folder));
     FS_TRY(make_folders(folder));
     *staging = fs_path_in(folder, ".fewshot-XXXXXX");
     return mkdtemp(staging->text) ? FEWSHOT_OK : fs_fail_errno("cannot write in %s", folder);

@@ -14,6 +14,7 @@
 #define FS_PREPROCESSOR_FILE "preprocessor_config.json"
 #define FS_WEIGHTS_FILE "model.safetensors"
 #define FS_INDEX_FILE "model.safetensors.index.json"
+#define FS_PICKLE_FILE "pytorch_model.bin"
 #define FS_EXTRAS_FILE "backbone.fewshot"
 #define FS_EXTRAS_KIND "backbone"
 
@@ -33,6 +34,9 @@ fs_path fs_folder_file(const char *folder, const char *name);
 /* A shared lock keeps the files from being replaced while they are opened. */
 int fs_folder_lock(const char *folder, bool exclusive);
 void fs_folder_unlock(int lock);
+
+/* Refuses to save where a config.json that is not a model's would be lost. */
+fewshot_status fs_folder_check(const char *folder);
 
 /* Makes the folder if need be, and in it an empty one for the new files. */
 fewshot_status fs_folder_stage(const char *folder, fs_path *staging);

@@ -59,7 +59,14 @@ static fewshot_status compare(const fs_identity *expected, const fs_identity *fo
     if (!expected->fingerprint != !found->fingerprint)
         return fs_fail(FEWSHOT_ERROR_MISMATCH, "the backbone %s is needed, not %s", expected->name,
                        found->name);
-    if (expected->fingerprint && strcmp(expected->fingerprint, found->fingerprint) != 0)
+    const bool differ =
+        expected->fingerprint && strcmp(expected->fingerprint, found->fingerprint) != 0;
+    if (differ && !strcmp(expected->name, found->name))
+        return fs_fail(
+            FEWSHOT_ERROR_MISMATCH,
+            "the backbone %s has had two sets of weights: fingerprint %s is needed, not %s",
+            expected->name, expected->fingerprint, found->fingerprint);
+    if (differ)
         return fs_fail(FEWSHOT_ERROR_MISMATCH,
                        "the backbone %s (fingerprint %s) is needed, not %s (fingerprint %s)",
                        expected->name, expected->fingerprint, found->name, found->fingerprint);

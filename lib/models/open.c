@@ -101,7 +101,7 @@ static fewshot_status map_weights(fs_model *model, const char *folder) {
         json_decref(index);
         return status;
     }
-    if (!is_present(folder, FS_WEIGHTS_FILE) && is_present(folder, "pytorch_model.bin"))
+    if (!is_present(folder, FS_WEIGHTS_FILE) && is_present(folder, FS_PICKLE_FILE))
         return fs_fail(FEWSHOT_ERROR_NOT_FOUND,
                        "%s has no %s, and pytorch_model.bin is a pickle: save the model again as "
                        "safetensors",

@@ -96,9 +96,13 @@ fewshot_status fs_model_draw(fs_model *model, size_t first, uint64_t seed) {
     size_t bytes = 0;
     for (size_t i = first; i < model->weight_count; i++)
         bytes = fs_sum(bytes, fs_tensor_bytes(&model->weights[i].parameter.tensor));
+    /* Random weights are only for training, which adds a copy, its gradient and its momentum. */
+    bytes = fs_product(bytes, 4);
     if (bytes > fs_memory_limit())
-        return fs_fail(FEWSHOT_ERROR_LIMIT, "the weights need %zu MB, but there are %zu MB in all",
-                       bytes >> 20, fs_memory_limit() >> 20);
+        return fs_fail(FEWSHOT_ERROR_LIMIT,
+                       "training a network this large needs over %.2f GB of memory, but there is "
+                       "%.2f GB: lower channels or blocks",
+                       (double)bytes / 1e9, (double)fs_memory_limit() / 1e9);
     for (size_t i = first; i < model->weight_count; i++) {
         fs_weight *weight = &model->weights[i];
         const fs_tensor declared = weight->parameter.tensor;

@@ -82,6 +82,8 @@ def test_advice(fewshot, tiny_backbone):
     Path("net").rename("moved")
     assert "--backbone" in fewshot.refuses("predict", "model", "new.jpg")
     assert "\tsparrow\t" in fewshot("predict", "model", "new.jpg", "--backbone", "moved").out
+    shutil.copytree(tiny_backbone.parent / "vit", "net")
+    assert "two sets of weights" in fewshot.refuses("predict", "model", "new.jpg")
 
 
 @pytest.fixture
@@ -127,6 +129,19 @@ def test_learning_names_every_broken_image_and_writes_nothing(fewshot, broken, s
     messages = fewshot(*line.split(), "--skip-broken").err
     assert all(path in messages for path in broken)
     assert snapshot() != before
+
+
+def test_a_lone_broken_image_is_named_once(fewshot):
+    Path("photos/wren/empty.jpg").touch()
+    assert fewshot("fit", "photos", "-o", "model", status=1).err.count("empty.jpg") == 1
+
+
+def test_a_network_that_fits_in_memory_only_once_is_refused(fewshot):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
+
+    line = "train base -o net --objective classify --arch vit --set blocks=24 --set channels=1024"
+    assert "over 4.85 GB" in fewshot.refuses(*line.split(), preexec_fn=limit)
 
 
 def test_an_unwritable_output_is_found_before_any_image_is_read(fewshot, broken):

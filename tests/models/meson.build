@@ -21,6 +21,14 @@ program = executable(
 )
 test('embedding', program, suite: ['models', 'threads'], timeout: 120)
 
+program = executable(
+  'test_quota',
+  'test_quota.c',
+  dependencies: test_support,
+  link_args: '-Wl,--wrap=open64,--wrap=sched_getaffinity',
+)
+test('quota', program, suite: 'models')
+
 program = executable('test_pretrained', 'test_pretrained.c', dependencies: model_fixtures)
 foreach checkpoint : [
   'facebook/dinov2-small',

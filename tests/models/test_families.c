@@ -103,6 +103,16 @@ START_TEST(a_save_that_runs_out_of_space_leaves_the_old_model)
 }
 END_TEST
 
+START_TEST(a_save_spares_the_configuration_of_something_else)
+{
+    write_text(scratch_path("config.json"), "mine");
+    fewshot_backbone *backbone = open_tiny("vit", "");
+    assert_fails(fewshot_backbone_save(backbone, scratch_path(".")), FEWSHOT_ERROR_ARGUMENT,
+                 "config.json would be overwritten");
+    fewshot_backbone_free(backbone);
+}
+END_TEST
+
 static int renames_to_live = -1;
 
 // NOLINTBEGIN(bugprone-*,cert-dcl*): the linker's names
@@ -191,6 +201,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_whole_frame_is_cut_into_whole_patches);
     tcase_add_loop_test(tests, survives_saving, 0, count);
     tcase_add_test(tests, a_save_that_runs_out_of_space_leaves_the_old_model);
+    tcase_add_test(tests, a_save_spares_the_configuration_of_something_else);
     tcase_add_test(tests, a_save_that_is_killed_leaves_the_old_model_or_the_new);
     tcase_add_loop_test(tests, survives_bundling, 0, count);
 }
