@@ -1,79 +1,4 @@
-#include "core/network.h"
-
-static fs_parameter *parameter(network *net, double mean, double deviation, size_t rank,
-                               const size_t *shape) {
-    ck_assert_uint_lt(net->parameter_count, MOST_PARAMETERS);
-    fs_parameter *p = &net->parameters[net->parameter_count++];
-    p->name = "a.weight";
-    assert_ok(fs_tensor_new(&p->tensor, FS_F32, rank, shape));
-    float *values = p->tensor.data;
-    for (size_t i = 0; i < fs_tensor_count(&p->tensor); i++)
-        values[i] = (float)(mean + deviation * fs_random_normal(&net->random));
-    return p;
-}
-
-static fs_parameter *vector(network *net, double mean, size_t count) {
-    return parameter(net, mean, 0.2, FS_SHAPE(count));
-}
-
-static size_t channels(const network *net, fs_value x) {
-    return fs_graph_shape(&net->graph, x).channels;
-}
-
-static fs_affine dense(network *net, size_t inputs, size_t outputs) {
-    fs_parameter *weight = parameter(net, 0, 1 / sqrt((double)inputs), FS_SHAPE(outputs, inputs));
-    return (fs_affine){weight, vector(net, 0, outputs)};
-}
-
-static fs_value linear(network *net, fs_value x, size_t outputs) {
-    return fs_graph_linear(&net->graph, x, dense(net, channels(net, x), outputs), outputs);
-}
-
-static fs_value conv(network *net, fs_value x, size_t outputs, size_t size, size_t stride,
-                     size_t padding) {
-    const size_t inputs = channels(net, x);
-    fs_affine affine = {.weight = parameter(net, 0, 1 / sqrt((double)(inputs * size * size)),
-                                            FS_SHAPE(outputs, inputs, size, size))};
-    affine.bias = size % 2 ? NULL : vector(net, 0, outputs);
-    return fs_graph_conv(&net->graph, x, affine, outputs, (fs_window){size, stride, padding});
-}
-
-static fs_affine norm_weights(network *net, fs_value x) {
-    fs_parameter *weight = vector(net, 1, channels(net, x));
-    ((float *)weight->tensor.data)[0] *= -1; /* turns a pooled maximum into a minimum */
-    return (fs_affine){weight, vector(net, 0, channels(net, x))};
-}
-
-static fs_value batch_norm(network *net, fs_value x) {
-    const fs_affine affine = norm_weights(net, x);
-    net->is_statistic[net->parameter_count] = net->is_statistic[net->parameter_count + 1] = true;
-    fs_parameter *mean = vector(net, 0, channels(net, x)),
-                 *variance = vector(net, 1.2, channels(net, x));
-    return fs_graph_batch_norm(&net->graph, x, affine, mean, variance, 1e-5f);
-}
-
-static fs_value layer_norm(network *net, fs_value x) {
-    return fs_graph_layer_norm(&net->graph, x, norm_weights(net, x), 1e-6f);
-}
-
-static fs_value mean_of_all(network *net, fs_value x) {
-    return fs_graph_mean(&net->graph, x, 0, fs_shape_rows(fs_graph_shape(&net->graph, x)));
-}
-
-static fs_value transformer_block(network *net, fs_value x, size_t heads,
-                                  fs_activation activation) {
-    fs_graph *g = &net->graph;
-    const size_t width = channels(net, x);
-    fs_value y = layer_norm(net, x);
-    fs_affine qkv[3];
-    for (size_t i = 0; i < 3; i++)
-        qkv[i] = dense(net, width, width);
-    y = linear(net, fs_graph_attention(g, fs_graph_stacked_linear(g, y, qkv, 3, width), heads),
-               width);
-    x = fs_graph_add(g, x, fs_graph_scale(g, y, vector(net, 1, width)));
-    y = fs_graph_activate(g, linear(net, layer_norm(net, x), 2 * width + 1), activation);
-    return fs_graph_add(g, x, linear(net, y, width));
-}
+#include "core/layers.h"
 
 static void residual_network(network *net) {
     fs_graph *g = &net->graph;
@@ -153,21 +78,24 @@ static void network_without_positions(network *net) {
     fs_graph_concat(g, fs_graph_mean(g, x, 1, 40), fs_graph_mean(g, x, 0, 1));
 }
 
-network *network_new(int example, size_t batch) {
-    static void (*const builders[])(network *) = {
-        residual_network, winograd_network, vision_transformer, masked_autoencoder,
-        unfused_network,  long_sequence,    large_image,        network_without_positions};
+network *network_build(network_builder *build, uint64_t seed, size_t batch) {
     network *net = fs_calloc(1, sizeof *net);
-    net->random = fs_random_stream(1, (uint64_t)example);
+    net->random = fs_random_stream(1, seed);
     net->batch = batch;
-    builders[example](net);
+    build(net);
     assert_ok(net->graph.status);
-    net->input =
-        random_floats(&net->random, batch * fs_shape_count(net->graph.nodes[FS_INPUT].shape));
+    net->input = random_floats(&net->random, network_input_count(net));
     net->order = fs_calloc(batch * net->ordered_rows, sizeof *net->order);
     for (size_t i = 0; i < batch * net->ordered_rows; i++) /* 5 and the row count share no factor */
         net->order[i] = (uint32_t)((5 * i + i / net->ordered_rows) % net->ordered_rows);
     return net;
+}
+
+network *network_new(int example, size_t batch) {
+    static network_builder *const builders[] = {
+        residual_network, winograd_network, vision_transformer, masked_autoencoder,
+        unfused_network,  long_sequence,    large_image,        network_without_positions};
+    return network_build(builders[example], (uint64_t)example, batch);
 }
 
 void network_free(network *net) {
@@ -181,14 +109,43 @@ void network_free(network *net) {
     free(net);
 }
 
+size_t network_input_count(const network *net) {
+    return net->batch * fs_shape_count(net->graph.nodes[FS_INPUT].shape);
+}
+
 size_t network_output_count(const network *net) {
     return net->batch * fs_shape_count(net->graph.nodes[net->graph.count - 1].shape);
 }
 
-const float *network_forward(const network *net, fs_run *run) {
-    memcpy(fs_run_input(run), net->input,
-           net->batch * fs_shape_count(net->graph.nodes[FS_INPUT].shape) * sizeof(float));
+void network_train_from(network *net, size_t first) {
+    for (size_t p = first; p < net->parameter_count; p++)
+        if (!net->is_statistic[p])
+            net->parameters[p].gradient =
+                random_floats(&net->random, fs_tensor_count(&net->parameters[p].tensor));
+}
+
+float *network_run(const network *net, const fs_plan *plan, size_t threads, const float *dy) {
+    fs_run *run;
+    assert_ok(fs_run_acquire(plan, threads, &run));
+    memcpy(fs_run_input(run), net->input, network_input_count(net) * sizeof(float));
     if (net->ordered_rows)
         memcpy(fs_run_order(run), net->order, net->batch * net->ordered_rows * sizeof *net->order);
-    return fs_run_forward(run);
+    float *output = fs_memdup(fs_run_forward(run), network_output_count(net), sizeof(float));
+    if (dy)
+        fs_run_backward(run, dy);
+    fs_run_release(run);
+    return output;
+}
+
+uint64_t network_gradient_hash(const network *net) {
+    uint64_t hash = 0;
+    for (size_t p = 0; p < net->parameter_count; p++) {
+        const fs_parameter *parameter = &net->parameters[p];
+        for (size_t i = 0; parameter->gradient && i < fs_tensor_count(&parameter->tensor); i++) {
+            uint32_t bits;
+            memcpy(&bits, &parameter->gradient[i], sizeof bits);
+            hash = fs_mix(hash + bits);
+        }
+    }
+    return hash;
 }

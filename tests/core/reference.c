@@ -1,20 +1,25 @@
 /* The graph's meaning, one output value at a time: no fusion, packing or vectors. */
 #include "core/network.h"
 
+typedef struct moments {
+    double mean, variance;
+} moments;
+
 typedef struct evaluation {
     const network *net;
-    const fs_parameter *nudged;
-    const double *nudge;
+    double *const *nudges;
     const fs_node *node;
     fs_shape in;
-    const double *batch;     /* the first input of all images */
+    const moments *batch;    /* of each channel, if the node takes the batch's statistics */
     const double *x, *other; /* the inputs of this image */
     const uint32_t *order;
 } evaluation;
 
 static double weight(const evaluation *e, const fs_parameter *p, size_t index, double absent) {
-    return p ? ((const float *)p->tensor.data)[index] + (p == e->nudged ? e->nudge[index] : 0)
-             : absent;
+    if (!p)
+        return absent;
+    const double *nudge = e->nudges ? e->nudges[p - e->net->parameters] : NULL;
+    return ((const float *)p->tensor.data)[index] + (nudge ? nudge[index] : 0);
 }
 
 static double slide(const evaluation *e, size_t row, size_t channel) {
@@ -39,10 +44,6 @@ static double slide(const evaluation *e, size_t row, size_t channel) {
     return result;
 }
 
-typedef struct moments {
-    double mean, variance;
-} moments;
-
 static moments moments_of(const double *x, size_t count, size_t stride) {
     double sum = 0, squares = 0;
     for (size_t i = 0; i < count; i++) {
@@ -58,9 +59,8 @@ static double norm(const evaluation *e, size_t row, size_t channel) {
     moments m = {weight(e, node->mean, channel, 0), weight(e, node->variance, channel, 1)};
     if (node->op == FS_OP_LAYER_NORM)
         m = moments_of(e->x + row * width, width, 1);
-    else if (node->op == FS_OP_BATCH_NORM && e->net->batch_statistics &&
-             node->parts[0].weight->gradient)
-        m = moments_of(e->batch + channel, e->net->batch * fs_shape_rows(e->in), width);
+    else if (e->batch)
+        m = e->batch[channel];
     const double z = (e->x[row * width + channel] - m.mean) / sqrt(m.variance + node->epsilon);
     return z * weight(e, node->parts[0].weight, channel, 1) +
            weight(e, node->parts[0].bias, channel, 0);
@@ -131,20 +131,29 @@ static double value(const evaluation *e, size_t i) {
     }
 }
 
-double *reference_output(const network *net, const fs_parameter *nudged, const double *nudge) {
+static moments *batch_moments(const network *net, const fs_node *node, const double *x) {
+    if (node->op != FS_OP_BATCH_NORM || !net->batch_statistics || !node->parts[0].weight->gradient)
+        return NULL;
+    moments *all = fs_alloc(node->shape.channels, sizeof *all);
+    for (size_t i = 0; i < node->shape.channels; i++)
+        all[i] = moments_of(x + i, net->batch * fs_shape_rows(node->shape), node->shape.channels);
+    return all;
+}
+
+double *reference_output(const network *net, double *const nudges[MOST_PARAMETERS]) {
     const fs_node *nodes = net->graph.nodes;
     double **values = fs_calloc(net->graph.count, sizeof *values);
     for (size_t n = 0; n < net->graph.count; n++) {
         const size_t count = fs_shape_count(nodes[n].shape);
         const fs_value x = nodes[n].inputs[0], other = nodes[n].inputs[1];
         values[n] = fs_alloc(net->batch * count, sizeof **values);
+        moments *batch = batch_moments(net, &nodes[n], values[x]);
         for (size_t image = 0; image < net->batch; image++) {
             const evaluation e = {net,
-                                  nudged,
-                                  nudge,
+                                  nudges,
                                   &nodes[n],
                                   nodes[x].shape,
-                                  values[x],
+                                  batch,
                                   values[x] + image * fs_shape_count(nodes[x].shape),
                                   values[other] + image * fs_shape_count(nodes[other].shape),
                                   net->order + image * net->ordered_rows};
@@ -152,10 +161,28 @@ double *reference_output(const network *net, const fs_parameter *nudged, const d
                 values[n][image * count + i] =
                     n == FS_INPUT ? net->input[image * count + i] : value(&e, i);
         }
+        free(batch);
     }
     double *output = values[net->graph.count - 1];
     for (size_t n = 0; n + 1 < net->graph.count; n++)
         free(values[n]);
     free(values);
     return output;
+}
+
+float *expected_output(const network *net) {
+    double *exact = reference_output(net, NULL);
+    float *output = fs_alloc(network_output_count(net), sizeof *output);
+    for (size_t i = 0; i < network_output_count(net); i++)
+        output[i] = (float)exact[i];
+    free(exact);
+    return output;
+}
+
+double reference_loss(const network *net, double *const nudges[MOST_PARAMETERS], const float *dy) {
+    double *output = reference_output(net, nudges), sum = 0;
+    for (size_t i = 0; i < network_output_count(net); i++)
+        sum += output[i] * dy[i];
+    free(output);
+    return sum;
 }

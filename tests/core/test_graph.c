@@ -2,36 +2,8 @@
 #include "core/network.h"
 #include "graph/planner.h"
 
-static const char *const MACHINES[] = {"gemm=cblas",      "gemm=native isa=portable",
-#if defined(__x86_64__)
-                                       "isa=avx2",        "isa=avx512",
-                                       "isa=avx512-vnni",
-#elif defined(__aarch64__)
-                                       "isa=neon",
-#endif
-                                       "isa=auto"};
-
 static const double TOLERANCE[] = {
     [FS_PRECISION_FP32] = 1e-5, [FS_PRECISION_BF16] = 2e-2, [FS_PRECISION_INT8] = 4e-2};
-
-static float *expected_output(const network *net) {
-    double *exact = reference_output(net, NULL, NULL);
-    float *output = fs_alloc(network_output_count(net), sizeof *output);
-    for (size_t i = 0; i < network_output_count(net); i++)
-        output[i] = (float)exact[i];
-    free(exact);
-    return output;
-}
-
-static float *output_on(const network *net, const fs_plan *plan, size_t threads, const float *dy) {
-    fs_run *run;
-    assert_ok(fs_run_acquire(plan, threads, &run));
-    float *output = fs_memdup(network_forward(net, run), network_output_count(net), sizeof(float));
-    if (dy)
-        fs_run_backward(run, dy);
-    fs_run_release(run);
-    return output;
-}
 
 START_TEST(inference_matches_the_reference_on_any_number_of_threads)
 {
@@ -45,8 +17,8 @@ START_TEST(inference_matches_the_reference_on_any_number_of_threads)
             fs_plan *plan = NULL;
             if (fs_precision_available(precision, options) == precision) {
                 assert_ok(fs_plan_inference(&net->graph, precision, options, &plan));
-                float *alone = output_on(net, plan, 1, NULL),
-                      *shared = output_on(net, plan, 16, NULL);
+                float *alone = network_run(net, plan, 1, NULL),
+                      *shared = network_run(net, plan, 16, NULL);
                 const double error = relative_error(alone, expected, count);
                 ck_assert_msg(error < TOLERANCE[precision], "%s, precision %d: error %g",
                               MACHINES[m], precision, error);
@@ -67,19 +39,19 @@ END_TEST
 START_TEST(merging_equal_tokens_changes_nothing)
 {
     network *net = network_new(NETWORK_WITHOUT_POSITIONS, 1);
-    const size_t values = fs_shape_count(net->graph.nodes[FS_INPUT].shape);
+    const size_t values = network_input_count(net);
     for (size_t i = 6; i < values; i++)
         net->input[i] = net->input[i % 3 + (i % 15 < 6 ? 3 : 0)];
     fewshot_options *options = options_from("gemm=native isa=portable");
     fs_plan *plain, *merging;
     assert_ok(fs_plan_inference(&net->graph, FS_PRECISION_FP32, options, &plain));
     assert_ok(fs_plan_inference(&net->graph, FS_PRECISION_FAST, options, &merging));
-    float *expected = expected_output(net), *output = output_on(net, merging, 3, NULL);
+    float *expected = expected_output(net), *output = network_run(net, merging, 3, NULL);
     ck_assert_double_lt(relative_error(output, expected, network_output_count(net)), 1e-4);
     ck_assert_uint_eq(merging->call_count, plain->call_count + 2);
     net->input[7] = NAN; /* must spoil the result, not the choice of tokens */
     free(output);
-    output = output_on(net, merging, 1, NULL);
+    output = network_run(net, merging, 1, NULL);
     ck_assert(isnan(output[0]));
     fs_plan_free(plain);
     fs_plan_free(merging);
@@ -99,23 +71,12 @@ typedef struct slope_check {
 
 static const double STEP = 1e-8;
 
-static double loss(const slope_check *check, const fs_parameter *nudged, const double *nudge) {
-    double *output = reference_output(check->net, nudged, nudge), sum = 0;
-    for (size_t i = 0; i < network_output_count(check->net); i++)
-        sum += output[i] * check->dy[i];
-    free(output);
-    return sum;
-}
-
 /* Finite differences along one random direction for each parameter from `first`. */
 static void measure_slopes(slope_check *check, size_t first) {
     network *net = check->net;
-    for (size_t p = first; p < net->parameter_count; p++)
-        if (!net->is_statistic[p])
-            net->parameters[p].gradient =
-                random_floats(&net->random, fs_tensor_count(&net->parameters[p].tensor));
+    network_train_from(net, first);
     check->dy = random_floats(&net->random, network_output_count(net));
-    const double base = loss(check, NULL, NULL);
+    const double base = reference_loss(net, NULL, check->dy);
     for (size_t p = first; p < net->parameter_count; p++) {
         const size_t count = fs_tensor_count(&net->parameters[p].tensor);
         if (net->is_statistic[p])
@@ -123,27 +84,23 @@ static void measure_slopes(slope_check *check, size_t first) {
         check->directions[p] = fs_alloc(count, sizeof(double));
         for (size_t i = 0; i < count; i++)
             check->directions[p][i] = STEP * fs_random_normal(&net->random);
-        check->slopes[p] = (loss(check, &net->parameters[p], check->directions[p]) - base) / STEP;
+        double *nudges[MOST_PARAMETERS] = {0};
+        nudges[p] = check->directions[p];
+        check->slopes[p] = (reference_loss(net, nudges, check->dy) - base) / STEP;
     }
 }
 
-/* Returns a hash of all gradients. */
-static uint64_t check_slopes(const slope_check *check, double tolerance, const char *machine) {
-    uint64_t hash = 0;
+static void check_slopes(const slope_check *check, double tolerance, const char *machine) {
     for (size_t p = 0; p < check->net->parameter_count; p++) {
         const fs_parameter *parameter = &check->net->parameters[p];
         double slope = 0, squares = 0;
         for (size_t i = 0; parameter->gradient && i < fs_tensor_count(&parameter->tensor); i++) {
-            uint32_t bits;
-            memcpy(&bits, &parameter->gradient[i], sizeof bits);
-            hash = fs_mix(hash + bits);
             slope += parameter->gradient[i] * check->directions[p][i] / STEP;
             squares += pow(parameter->gradient[i], 2);
         }
         ck_assert_msg(fabs(slope - check->slopes[p]) <= tolerance * (1 + sqrt(squares)),
                       "%s, parameter %zu: slope %g, not %g", machine, p, slope, check->slopes[p]);
     }
-    return hash;
 }
 
 static void check_training(slope_check *check, const float *expected, fs_precision precision,
@@ -156,11 +113,12 @@ static void check_training(slope_check *check, const float *expected, fs_precisi
                                       .activation_budget = i};
         fs_plan *plan;
         assert_ok(fs_plan_training(&net->graph, training, options, &plan));
-        float *output = output_on(net, plan, 1 + 2 * i, check->dy);
+        float *output = network_run(net, plan, 1 + 2 * i, check->dy);
         ck_assert_double_lt(relative_error(output, expected, network_output_count(net)),
                             TOLERANCE[precision]);
         /* In bf16 some ReLUs and maxima fall the other way. */
-        hashes[i] = check_slopes(check, precision == FS_PRECISION_FP32 ? 1e-3 : 0.3, machine);
+        check_slopes(check, precision == FS_PRECISION_FP32 ? 1e-3 : 0.3, machine);
+        hashes[i] = network_gradient_hash(net);
         free(output);
         fs_plan_free(plan);
     }
