@@ -104,6 +104,13 @@ size_t fs_memory_limit(void) {
     return fs_min(limit, cgroup_limit("memory.max"));
 }
 
+femode_t fs_use_default_float_mode(void) {
+    femode_t host;
+    fegetmode(&host);
+    fesetmode(FE_DFL_MODE);
+    return host;
+}
+
 double fs_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);

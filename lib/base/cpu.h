@@ -1,6 +1,7 @@
 /* What the processor and the operating system offer this process. */
 #pragma once
 
+#include <fenv.h>
 #include <stddef.h>
 
 /* In the order of the choices of the option `isa`. Within an architecture, each level includes
@@ -26,6 +27,10 @@ size_t fs_cpu_count(void);
 
 /* The bytes of physical memory, or of a container's or address-space limit if that is lower. */
 size_t fs_memory_limit(void);
+
+/* Makes this thread round to nearest, keep subnormal numbers and trap nothing. Returns the host's
+ * mode, to be put back with fesetmode(). */
+femode_t fs_use_default_float_mode(void);
 
 /* A monotonic clock, in seconds. */
 double fs_now(void);

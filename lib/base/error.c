@@ -23,10 +23,7 @@ static void compose(const char *format, va_list arguments, const char *reason) {
         const size_t length = strnlen(line, sizeof line / 2);
         fs_format(line + length, sizeof line - length, ": %s", reason);
     }
-    /* Names come from strangers' files: keep the message on one line and off the terminal. */
-    for (char *c = line; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == '\x7f')
-            *c = '?';
+    fs_hide_controls(line);
     memcpy(message, line, strlen(line) + 1);
 }
 

@@ -98,6 +98,15 @@ static bool write_durably(int file, const fs_bytes *pieces, size_t count) {
     return fsync(file) == 0;
 }
 
+/* As far as the file system and this user's rights allow. */
+static void keep_access(int file, const struct stat *old) {
+    const bool same_group =
+        !fchown(file, old->st_uid, old->st_gid) || !fchown(file, (uid_t)-1, old->st_gid);
+    /* Another group gets no more than everybody had. */
+    const mode_t allowed = same_group ? 0777 : 0707 | (old->st_mode & 07) << 3;
+    (void)fchmod(file, old->st_mode & allowed);
+}
+
 /* Writes a hidden file in `folder`, then renames it to `name`. Sets errno if it fails. */
 static bool replace_in(int folder, const char *name, const struct stat *old, const fs_bytes *pieces,
                        size_t count) {
@@ -110,8 +119,8 @@ static bool replace_in(int folder, const char *name, const struct stat *old, con
         openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
     if (file < 0)
         return false;
-    if (old) /* some file systems have no permissions to keep */
-        (void)fchmod(file, old->st_mode & 0777);
+    if (old)
+        keep_access(file, old);
     const bool replaced =
         write_durably(file, pieces, count) && renameat(folder, draft, folder, name) == 0;
     const int reason = errno;
@@ -124,16 +133,40 @@ static bool replace_in(int folder, const char *name, const struct stat *old, con
     return replaced;
 }
 
+/* Unlike realpath(), also follows a link to a file that is not there yet. Sets errno if it fails.
+ */
+static bool follow_links(const char *path, char target[PATH_MAX]) {
+    enum { MOST_LINKS = 40 };
+    char link[PATH_MAX];
+    size_t kept = 0;
+    for (int links = 0; links <= MOST_LINKS; links++, path = link) {
+        if (!fs_format(target + kept, PATH_MAX - kept, "%s", path)) {
+            errno = ENAMETOOLONG;
+            return false;
+        }
+        const ssize_t length = readlink(target, link, sizeof link - 1);
+        if (length < 0)
+            return errno == EINVAL || errno == ENOENT; /* not a link */
+        link[length] = '\0';
+        const char *slash = strrchr(target, '/'); /* a relative link starts from its own folder */
+        kept = slash && link[0] != '/' ? (size_t)(slash + 1 - target) : 0;
+    }
+    errno = ELOOP;
+    return false;
+}
+
 fewshot_status fs_file_replace(const char *path, const fs_bytes *pieces, size_t count) {
     struct stat old;
     const bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return fs_fail(FEWSHOT_ERROR_IO, "cannot write %s: it is not a regular file", path);
     char target[PATH_MAX], parent[PATH_MAX];
-    errno = ENAMETOOLONG;
-    if (exists ? !realpath(path, target) : !fs_format(target, sizeof target, "%s", path))
+    if (!follow_links(path, target))
         return fs_fail_errno("cannot write %s", path);
-    memcpy(parent, target, strlen(target) + 1);
+    const size_t length = strlen(target);
+    if (!length || target[length - 1] == '/')
+        return fs_fail(FEWSHOT_ERROR_IO, "cannot write \"%s\": a file name is missing", path);
+    memcpy(parent, target, length + 1);
     const int folder = open(dirname(parent), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return fs_fail_errno("cannot write %s", path);

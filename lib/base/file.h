@@ -16,5 +16,6 @@ fewshot_status fs_file_map(const char *path, fs_bytes *mapping);
 void fs_file_unmap(fs_bytes mapping);
 
 /* Writes the pieces, in order, as the file `path`. Whatever happens, even a power cut, `path`
- * holds the old content or all of the new. A symbolic link is followed and permissions are kept. */
+ * holds the old content or all of the new. A symbolic link is followed, and the owner and the
+ * permissions are kept. */
 fewshot_status fs_file_replace(const char *path, const fs_bytes *pieces, size_t count);

@@ -348,5 +348,6 @@ void fs_notice(const fewshot_options *options, size_t image, const char *format,
     va_start(arguments, format);
     fs_vformat(message, sizeof message, format, arguments);
     va_end(arguments);
+    fs_hide_controls(message);
     options->notice(options->user, image, message);
 }

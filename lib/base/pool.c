@@ -38,6 +38,7 @@ static struct {
     size_t threads;
     fs_task *task;
     void *context;
+    femode_t float_mode; /* the caller's, so that it does not matter who runs a task */
     seat seats[FS_MAX_THREADS];
 } pool;
 
@@ -97,6 +98,7 @@ static void *work(void *argument) {
         wait_while(own, IDLE);
         int state = INVITED;
         if (atomic_compare_exchange_strong(&own->state, &state, WORKING)) {
+            fesetmode(&pool.float_mode);
             run_shares((size_t)(own - pool.seats));
             announce(own, IDLE);
         } else if (state == DISMISSED) {
@@ -150,6 +152,7 @@ void fs_parallel(size_t threads, size_t count, fs_task *task, void *context) {
     pool.threads = threads = fs_min(threads, pool.started + 1);
     pool.task = task;
     pool.context = context;
+    fegetmode(&pool.float_mode);
     for (size_t i = 0; i < threads; i++) {
         atomic_store_explicit(&pool.seats[i].next, count * i / threads, memory_order_relaxed);
         pool.seats[i].end = count * (i + 1) / threads;

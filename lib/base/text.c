@@ -45,6 +45,12 @@ char *fs_format_new(const char *format, ...) {
     return text;
 }
 
+void fs_hide_controls(char *text) {
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == '\x7f')
+            *text = '?';
+}
+
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }

@@ -16,6 +16,10 @@ bool fs_vformat(char *text, size_t size, const char *format, va_list arguments);
 /* The same into a new string, or NULL. */
 char *fs_format_new(const char *format, ...) FS_PRINTF(1);
 
+/* Turns control characters into '?'. Messages quote names from strangers' files, and must stay on
+ * one line and give the terminal no orders. */
+void fs_hide_controls(char *text);
+
 /* The order of labels and file names: bytewise, except that numbers compare by value. */
 int fs_natural_compare(const char *a, const char *b);
 

@@ -1,5 +1,4 @@
-/* The `cblas` back end: sgemm() stands in for the register tile, on panels of a size that suits it.
- */
+/* The `cblas` back end: sgemm() stands in for the register tile, on panels sized to suit it. */
 #pragma once
 
 #include "kernels/tile.h"

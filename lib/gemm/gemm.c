@@ -203,8 +203,9 @@ void fs_gemm_multiply_columns(fs_rows a, const fs_packed *b, size_t first_column
                               fs_output out) {
     const fs_tile_kernels *tile = b->gemm.tile;
     const size_t words = a.runs * a.run_words, end = first_column + columns;
-    const bool sliced = !b->gemm.cblas && tile->format <= FS_FORMAT_BF16 &&
-                        words * tile->columns * sizeof(uint32_t) > SLICE_BYTES;
+    const bool floating = tile->format == FS_FORMAT_F32 || tile->format == FS_FORMAT_BF16;
+    const bool sliced =
+        !b->gemm.cblas && floating && words * tile->columns * sizeof(uint32_t) > SLICE_BYTES;
     fs_panel_product product = {.a = a, .out = out};
     for (size_t column = first_column; a.count && column < end; column += tile->columns) {
         const size_t stride = panel_stride(b, column);

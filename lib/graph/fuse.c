@@ -4,10 +4,6 @@ static bool is_affine(const fs_node *node) {
     return node->op == FS_OP_BATCH_NORM || node->op == FS_OP_SCALE;
 }
 
-static bool is_linear(const fs_node *node) {
-    return node->op == FS_OP_CONV && node->window.size == 1 && node->window.stride == 1;
-}
-
 /* Whether a residual, and then an activation, can still be added to the node's result. */
 static bool takes_residual(const fs_node *node) {
     return (node->op == FS_OP_CONV || (is_affine(node) && !node->window.size)) &&
@@ -30,19 +26,19 @@ static void absorb(fs_step *producer, fs_step *reader) {
 static bool fuse_pair(fs_step *producer, fs_step *reader, size_t input) {
     const fs_node *node = &reader->node;
     const bool frozen = !reader->has_gradient;
-    if (is_linear(node) && producer->node.op == FS_OP_LAYER_NORM && frozen) {
+    if (fs_is_linear(node) && producer->node.op == FS_OP_LAYER_NORM && frozen) {
         reader->before = producer->node;
         reader->node.inputs[0] = producer->node.inputs[0];
         producer->used = false;
         return true;
     }
     if (is_affine(node) && producer->node.op == FS_OP_CONV && takes_residual(&producer->node) &&
-        !producer->after.input_count && frozen) {
+        !fs_is_fused(&producer->after) && frozen) {
         producer->after = *node;
     } else if (node->op == FS_OP_ADD && takes_residual(&producer->node)) {
         producer->node.inputs[producer->node.input_count++] = node->inputs[1 - input];
     } else if (node->op == FS_OP_ACTIVATE && takes_activation(&producer->node) &&
-               (frozen || node->activation <= FS_LEAKY_RELU)) {
+               (frozen || !fs_is_smooth(node->activation))) {
         /* The backward pass of a smooth activation needs the value that fusing would lose. */
         producer->node.activation = node->activation;
     } else if (node->op == FS_OP_MAX_POOL && is_affine(&producer->node) && producer->trains &&
@@ -67,7 +63,7 @@ static void count_readers(fs_plan *plan, size_t *readers) {
 }
 
 static bool works_row_by_row(const fs_node *node) {
-    return is_linear(node) || is_affine(node) || node->op == FS_OP_LAYER_NORM ||
+    return fs_is_linear(node) || is_affine(node) || node->op == FS_OP_LAYER_NORM ||
            node->op == FS_OP_ADD || node->op == FS_OP_ACTIVATE;
 }
 

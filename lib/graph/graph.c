@@ -165,7 +165,7 @@ fs_value fs_graph_add(fs_graph *graph, fs_value a, fs_value b) {
     const fs_node node = binary(graph, FS_OP_ADD, a, b);
     const fs_shape other = fs_graph_shape(graph, b);
     require(graph,
-            fs_shape_rows(node.shape) == fs_shape_rows(other) &&
+            node.shape.height == other.height && node.shape.width == other.width &&
                 node.shape.channels == other.channels,
             "a shortcut does not have the shape of its block");
     return append(graph, node);

@@ -35,7 +35,20 @@ static fewshot_status check_finite(const fs_parameter *parameter) {
     return FEWSHOT_OK;
 }
 
+static fewshot_status check_variance(const fs_node *node) {
+    for (size_t i = 0; node->variance && i < node->shape.channels; i++) {
+        float variance;
+        fs_tensor_read(&node->variance->tensor, i, 1, &variance);
+        if (variance + node->epsilon <= 0)
+            return fs_fail(FEWSHOT_ERROR_NUMERIC, "%s holds the variance %g at element %zu",
+                           node->variance->name, variance, i);
+    }
+    return FEWSHOT_OK;
+}
+
 static fewshot_status load_step(fs_frame frame) {
+    FS_TRY(check_variance(&frame.step->node));
+    FS_TRY(check_variance(&frame.step->after));
     atomic_bool non_finite = false;
     frame.non_finite = &non_finite;
     frame.step->operation->load(&frame);

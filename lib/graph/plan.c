@@ -79,7 +79,10 @@ static fewshot_status build(fs_plan *plan, const fs_graph *graph, fs_step common
     prepare_steps(plan);
     FS_TRY(fs_plan_schedule(plan, activation_budget));
     FS_TRY(fs_plan_place(plan));
-    return fs_plan_load(plan, threads);
+    const femode_t host = fs_use_default_float_mode();
+    const fewshot_status status = fs_plan_load(plan, threads);
+    fesetmode(&host);
+    return status;
 }
 
 static fewshot_status make_plan(const fs_graph *graph, fs_training settings, bool training,

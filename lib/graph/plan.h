@@ -2,7 +2,7 @@
  *
  * A plan never changes, so threads share it, each with a run of its own. The graph may be freed
  * once the plan is made. So may an inference plan's parameters; a training plan goes on using its
- * own. Results do not depend on the number of threads. */
+ * own. Results depend neither on the number of threads nor on the host's floating-point mode. */
 #pragma once
 
 #include "base/options.h"
@@ -25,7 +25,7 @@ typedef struct fs_plan fs_plan;
 typedef struct fs_run fs_run;
 
 /* Plans for one image at a time, so that no image can affect another. Fails, naming the tensor, if
- * a weight is not finite. Reads the options `gemm`, `isa` and `threads`. */
+ * a weight is not finite or a variance negative. Reads the options `gemm`, `isa` and `threads`. */
 fewshot_status fs_plan_inference(const fs_graph *graph, fs_precision precision,
                                  const fewshot_options *options, fs_plan **plan);
 
@@ -61,7 +61,7 @@ float *fs_run_input(fs_run *run);
 /* batch x rows, for graphs that select rows: a permutation for each image, filled likewise. */
 uint32_t *fs_run_order(fs_run *run);
 
-/* Returns batch x (the graph's output), valid until the next pass of either direction. */
+/* Returns batch x (the graph's output), valid until the input is filled or a pass begins. */
 const float *fs_run_forward(fs_run *run);
 
 /* Takes the gradient of the loss by that output, and writes every trainable parameter's. */

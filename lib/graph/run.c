@@ -96,14 +96,19 @@ fs_frame fs_call_frame(const fs_plan *plan, fs_run *run, const fs_call *call) {
     };
 }
 
-static void run_call(fs_run *run, const fs_call *call) {
-    const fs_frame frame = fs_call_frame(run->plan, run, call);
-    call->pass(&frame);
+/* Under a host's directed rounding, every quantised value would err to the same side. */
+static void run_calls(fs_run *run, size_t first, size_t end) {
+    const femode_t host = fs_use_default_float_mode();
+    for (size_t i = first; i < end; i++) {
+        const fs_call *call = &run->plan->calls[i];
+        const fs_frame frame = fs_call_frame(run->plan, run, call);
+        call->pass(&frame);
+    }
+    fesetmode(&host);
 }
 
 const float *fs_run_forward(fs_run *run) {
-    for (size_t i = 0; i < run->plan->forward_call_count; i++)
-        run_call(run, &run->plan->calls[i]);
+    run_calls(run, 0, run->plan->forward_call_count);
     return buffer(run, run->plan->output);
 }
 
@@ -114,6 +119,5 @@ void fs_run_backward(fs_run *run, const float *output_gradient) {
     const fs_step *last = &plan->steps[plan->step_count - 1];
     memcpy(buffer(run, plan->output_gradient), output_gradient,
            last->batch * fs_shape_count(last->node.shape) * sizeof(float));
-    for (size_t i = plan->forward_call_count; i < plan->call_count; i++)
-        run_call(run, &plan->calls[i]);
+    run_calls(run, plan->forward_call_count, plan->call_count);
 }

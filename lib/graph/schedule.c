@@ -68,8 +68,8 @@ static void schedule_forward(fs_plan *plan, step_buffers *of, size_t i) {
                               [FS_SLOT_Y] = of[i].result,
                               [FS_SLOT_CONSTANTS] = of[i].constants,
                               [FS_SLOT_WORK] = new_buffer(plan, step->work_size)}});
-    if (step->node.op ==
-        FS_OP_CONV) /* a packed filter is too large to keep; a norm's constants are not */
+    /* A packed filter is too large to keep for the backward pass; a norm's constants are not. */
+    if (step->node.op == FS_OP_CONV)
         of[i].constants = 0;
 }
 
@@ -95,7 +95,8 @@ static fs_buffer_id recall(fs_plan *plan, step_buffers *of, size_t i) {
     return of[i].result;
 }
 
-/* Makes one term of a step's terms, times the slope of its activation at `x` unless that is 0. */
+/* Adds up a step's terms into one. With a buffer `x`, multiplies by its activation's slope there.
+ */
 static void gather(fs_plan *plan, step_buffers *own, size_t i, fs_buffer_id x) {
     const fs_buffer_id sum = !own->shared[0]                    ? own->terms[0]
                              : own->terms[1] && !own->shared[1] ? own->terms[1]
@@ -126,10 +127,10 @@ static void schedule_backward(fs_plan *plan, step_buffers *of, size_t i) {
     const fs_step *step = &plan->steps[i];
     const fs_node *node = &step->node;
     const fs_value x = node->inputs[0], other = node->inputs[1];
-    /* A ReLU's slope can be read from its result; a smooth activation is a step of its own. */
-    const fs_buffer_id slope_at = node->activation > FS_LEAKY_RELU ? recall(plan, of, x)
-                                  : node->activation               ? recall(plan, of, i)
-                                                                   : 0;
+    /* A smooth activation with a gradient is never fused, so x is what it was applied to. */
+    const fs_buffer_id slope_at = fs_is_smooth(node->activation) ? recall(plan, of, x)
+                                  : node->activation             ? recall(plan, of, i)
+                                                                 : 0;
     if (slope_at || of[i].terms[1])
         gather(plan, &of[i], i, slope_at);
     const fs_buffer_id dy = of[i].terms[0];

@@ -12,8 +12,8 @@
  * input, a second is a residual, added before `node.activation`. */
 typedef struct fs_step {
     fs_node node;
-    fs_node before; /* a convolution's LayerNorm, if it has an input */
-    fs_node after;  /* its frozen BatchNorm or scale, likewise */
+    fs_node before; /* a convolution's LayerNorm, or zeros */
+    fs_node after;  /* its frozen BatchNorm or scale, or zeros */
     bool used;
     bool trains;          /* one of its own parameters has a gradient */
     bool passes_gradient; /* its first input needs a gradient */
@@ -73,6 +73,20 @@ extern const fs_operation fs_conv_operation, fs_affine_operation, fs_elementwise
 
 /* dx = (dy + more_dy) * (the slope of the step's activation at x). `more_dy` and x may be NULL. */
 fs_pass fs_gather_gradient;
+
+static inline bool fs_is_linear(const fs_node *node) {
+    return node->op == FS_OP_CONV && node->window.size == 1 && node->window.stride == 1;
+}
+
+/* Whether its slope needs its input. That of a ReLU can be read from its result. */
+static inline bool fs_is_smooth(fs_activation activation) {
+    return activation != FS_IDENTITY && activation != FS_RELU && activation != FS_LEAKY_RELU;
+}
+
+/* Whether a step's `before` or `after` is there. */
+static inline bool fs_is_fused(const fs_node *neighbour) {
+    return neighbour->op != FS_OP_INPUT;
+}
 
 /* ---- For operators ---- */
 

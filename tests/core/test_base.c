@@ -135,6 +135,46 @@ START_TEST(replacing_a_file_follows_links_and_keeps_permissions)
 }
 END_TEST
 
+START_TEST(replacing_a_file_never_replaces_a_link)
+{
+    const char *link = scratch_path("link"), *loop = scratch_path("loop");
+    ck_assert(!mkdir(scratch_path("folder"), 0700) && !symlink("folder/next", link) &&
+              !symlink("new", scratch_path("folder/next")) && !symlink(loop, loop));
+    assert_ok(fs_file_replace(link, &(fs_bytes){"new", 3}, 1));
+    struct stat about;
+    ck_assert(!stat(scratch_path("folder/new"), &about) && about.st_size == 3);
+    assert_fails(fs_file_replace(loop, NULL, 0), FEWSHOT_ERROR_IO, "loop");
+    assert_fails(fs_file_replace(scratch_path("absent/"), NULL, 0), FEWSHOT_ERROR_IO, "file name");
+}
+END_TEST
+
+START_TEST(replacing_a_file_keeps_its_owner)
+{
+    const char *path = scratch_path("file");
+    assert_ok(fs_file_replace(path, NULL, 0));
+    ck_assert(!chown(path, 1, 1) || errno == EPERM || errno == EINVAL); /* only root may */
+    struct stat before, after;
+    ck_assert(!stat(path, &before));
+    assert_ok(fs_file_replace(path, NULL, 0));
+    ck_assert(!stat(path, &after));
+    ck_assert(after.st_uid == before.st_uid && after.st_gid == before.st_gid);
+}
+END_TEST
+
+static void keep_notice(void *kept, size_t image, const char *message) {
+    (void)image;
+    *(char **)kept = fs_strdup(message);
+}
+
+START_TEST(a_notice_is_one_line)
+{
+    char *message = NULL;
+    fs_notice(&(fewshot_options){.notice = keep_notice, .user = &message}, 0, "%s", "a\nb\033[2J");
+    ck_assert_str_eq(message, "a?b?[2J");
+    free(message);
+}
+END_TEST
+
 START_TEST(every_real_type_reads_as_float)
 {
     /* The first byte is skipped, because checkpoints do not align their tensors. */
@@ -164,5 +204,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, text_stays_valid_and_on_one_line);
     tcase_add_test(tests, sizes_that_overflow_are_refused);
     tcase_add_test(tests, replacing_a_file_follows_links_and_keeps_permissions);
+    tcase_add_test(tests, replacing_a_file_never_replaces_a_link);
+    tcase_add_test(tests, replacing_a_file_keeps_its_owner);
+    tcase_add_test(tests, a_notice_is_one_line);
     tcase_add_test(tests, every_real_type_reads_as_float);
 }

@@ -1,5 +1,5 @@
 /* Plans against the reference, on every back end, instruction set and precision. */
-#include "core/network.h"
+#include "core/layers.h"
 #include "graph/planner.h"
 
 static const double TOLERANCE[] = {
@@ -189,6 +189,77 @@ START_TEST(a_weight_that_is_not_finite_is_named)
 }
 END_TEST
 
+START_TEST(a_negative_variance_is_named)
+{
+    network *net = network_new(0, 1);
+    fs_parameter *variance = net->graph.nodes[2].variance;
+    variance->name = "culprit";
+    ((float *)variance->tensor.data)[3] = -0.5f;
+    fs_plan *plan;
+    assert_fails(fs_plan_inference(&net->graph, FS_PRECISION_INT8, NULL, &plan),
+                 FEWSHOT_ERROR_NUMERIC, "culprit holds the variance -0.5 at element 3");
+    network_free(net);
+}
+END_TEST
+
+static float *infer(const network *net, fs_precision precision) {
+    fs_plan *plan;
+    assert_ok(fs_plan_inference(&net->graph, precision, NULL, &plan));
+    float *output = network_run(net, plan, 2, NULL);
+    fs_plan_free(plan);
+    return output;
+}
+
+START_TEST(the_rounding_mode_of_the_host_changes_nothing)
+{
+    network *net = network_new(_i, 1);
+    float *expected = infer(net, FS_PRECISION_INT8);
+    fesetround(FE_UPWARD);
+    float *output = infer(net, FS_PRECISION_INT8);
+    ck_assert_int_eq(fegetround(), FE_UPWARD);
+    fesetround(FE_TONEAREST);
+    ck_assert_mem_eq(output, expected, network_output_count(net) * sizeof(float));
+    free(expected);
+    free(output);
+    network_free(net);
+}
+END_TEST
+
+/* The second layer sums equal values, more of them than 32 bits can hold in int8. */
+static void deep_sum(network *net) {
+    fs_graph_begin(&net->graph, (fs_shape){1, 1, 1});
+    linear(net, linear(net, FS_INPUT, 70000), 1);
+    for (size_t p = 0; p < net->parameter_count; p++)
+        for (size_t i = 0; i < fs_tensor_count(&net->parameters[p].tensor); i++)
+            ((float *)net->parameters[p].tensor.data)[i] = p ? 1 : 0;
+}
+
+START_TEST(a_very_deep_sum_does_not_overflow)
+{
+    network *net = network_build(deep_sum, 0, 1);
+    float *output = infer(net, FS_PRECISION_INT8);
+    ck_assert_float_eq_tol(output[0], 70001, 700);
+    free(output);
+    network_free(net);
+}
+END_TEST
+
+static void unit_length(network *net) {
+    fs_graph_begin(&net->graph, (fs_shape){1, 1, 3});
+    fs_graph_normalize(&net->graph, FS_INPUT, 1);
+}
+
+START_TEST(a_length_that_overflows_does_not_give_zeros)
+{
+    network *net = network_build(unit_length, 0, 1);
+    net->input[0] = 1e20f;
+    float *output = infer(net, FS_PRECISION_FP32);
+    ck_assert_float_nan(output[0]);
+    free(output);
+    network_free(net);
+}
+END_TEST
+
 START_TEST(wrong_shapes_are_refused)
 {
     fs_parameter weight = {.name = "stem.weight",
@@ -217,5 +288,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, merging_equal_tokens_changes_nothing);
     tcase_add_test(tests, batch_norm_moves_its_running_statistics);
     tcase_add_test(tests, a_weight_that_is_not_finite_is_named);
+    tcase_add_test(tests, a_negative_variance_is_named);
+    tcase_add_loop_test(tests, the_rounding_mode_of_the_host_changes_nothing, 0, 3);
+    tcase_add_test(tests, a_very_deep_sum_does_not_overflow);
+    tcase_add_test(tests, a_length_that_overflows_does_not_give_zeros);
     tcase_add_test(tests, wrong_shapes_are_refused);
 }

@@ -86,6 +86,28 @@ START_TEST(threads_start_on_first_use_and_end_with_the_last_holder)
 }
 END_TEST
 
+/* Waits for the other task, so that a worker has to run one of the two. */
+static void note_rounding(void *context, size_t index, size_t worker) {
+    (void)worker;
+    atomic_int *modes = context;
+    modes[index] = fegetround();
+    while (modes[1 - index] < 0)
+        sched_yield();
+}
+
+START_TEST(workers_round_as_their_caller_does_now)
+{
+    fs_pool_retain();
+    ck_assert(runs_each_once(2, 10, false));
+    fesetround(FE_UPWARD);
+    atomic_int modes[] = {-1, -1};
+    fs_parallel(2, 2, note_rounding, modes);
+    fesetround(FE_TONEAREST);
+    ck_assert(modes[0] == FE_UPWARD && modes[1] == FE_UPWARD);
+    fs_pool_release();
+}
+END_TEST
+
 START_TEST(the_thread_count_follows_affinity)
 {
     cpu_set_t one;
@@ -99,5 +121,6 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, every_task_runs_once_with_nested_and_contending_calls);
     tcase_add_test(tests, threads_start_on_first_use_and_end_with_the_last_holder);
+    tcase_add_test(tests, workers_round_as_their_caller_does_now);
     tcase_add_test(tests, the_thread_count_follows_affinity);
 }

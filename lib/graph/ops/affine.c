@@ -39,8 +39,8 @@ static void prepare(fs_step *step) {
     const size_t channels = step->node.shape.channels;
     const size_t pooled = pools(step) ? fs_step_rows(step) : 0;
     step->constants_size = fs_product(CHANNEL_ARRAYS + pooled, channels * sizeof(float));
-    step->backward_work_size = fs_sum_rows_size(input_rows(step), 2 * channels);
-    step->work_size = step->batch_statistics ? step->backward_work_size : 0;
+    step->work_size = step->batch_statistics ? fs_sum_rows_size(input_rows(step), 2 * channels) : 0;
+    step->backward_work_size = fs_sum_rows_size(fs_step_rows(step), 2 * channels);
     step->scratch_size = pools(step) ? fs_shape_count(step->node.shape) * sizeof(float) : 0;
     step->backward_reads_x = step->trains;
     step->cheap = !pools(step);

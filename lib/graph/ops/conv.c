@@ -3,12 +3,21 @@
 
 #include <string.h>
 
+static size_t filter_depth(const fs_step *step) {
+    return step->input.channels * fs_conv_taps(step);
+}
+
 /* A network's first layers work on faint differences between large, flat values, and rounding them
  * to 8 bits costs more than rounding all the others: in a ResNet-50, twenty times more. */
 static bool is_sensitive(const fs_step *step) {
-    if (!step->after.input_count || step->after.op != FS_OP_BATCH_NORM)
+    if (step->after.op != FS_OP_BATCH_NORM)
         return step->depth == 1;
     return step->depth <= 4 && (step->depth > 1 || step->precision != FS_PRECISION_FAST);
+}
+
+/* Products of up to 255 x 127 are summed in 32 bits. */
+static bool could_overflow_int8(const fs_step *step) {
+    return filter_depth(step) > INT32_MAX / (255 * 127);
 }
 
 fs_gemm fs_conv_gemm(const fs_step *step) {
@@ -16,7 +25,8 @@ fs_gemm fs_conv_gemm(const fs_step *step) {
         return step->gemm;
     if (step->precision == FS_PRECISION_BF16)
         return fs_gemm_at(step->gemm, FS_FORMAT_BF16);
-    return fs_gemm_at(step->gemm, is_sensitive(step) ? FS_FORMAT_I16 : FS_FORMAT_I8);
+    const bool wide = is_sensitive(step) || could_overflow_int8(step);
+    return fs_gemm_at(step->gemm, wide ? FS_FORMAT_I16 : FS_FORMAT_I8);
 }
 
 fs_convolution fs_conv_describe(const fs_step *step) {
@@ -26,7 +36,7 @@ fs_convolution fs_conv_describe(const fs_step *step) {
                         .out = step->node.shape,
                         .window = step->node.window,
                         .activation = step->node.activation,
-                        .layer_norm = step->before.input_count};
+                        .layer_norm = fs_is_fused(&step->before)};
     fs_convolution_plan(&c);
     return c;
 }
@@ -40,7 +50,7 @@ static constants carve(const fs_step *step, size_t filter_size, fs_layout *layou
     const size_t outputs = step->node.shape.channels;
     constants c;
     c.norm =
-        fs_carve(layout, step->before.input_count ? 2 * step->input.channels : 0, sizeof(float));
+        fs_carve(layout, fs_is_fused(&step->before) ? 2 * step->input.channels : 0, sizeof(float));
     c.scale = fs_carve(layout, outputs, sizeof(float));
     c.shift = fs_carve(layout, outputs, sizeof(float));
     c.bias = fs_carve(layout, outputs, sizeof(float));
@@ -75,7 +85,7 @@ static void prepare(fs_step *step) {
  * error in each output. The probe shows those means, so the bias can cancel it. */
 static void measure_probe(const fs_frame *frame) {
     const fs_shape in = frame->step->input;
-    const size_t taps = frame->step->node.window.size * frame->step->node.window.size;
+    const size_t taps = fs_conv_taps(frame->step);
     float *means = memset(frame->work, 0, in.channels * sizeof *means);
     frame->kernels->sum_columns(frame->x, NULL, NULL, NULL, fs_shape_rows(in), in.channels, means,
                                 NULL);
@@ -96,12 +106,12 @@ static void cancel_drift(const fs_frame *frame, fs_matrix strip, float *bias) {
 
 static fs_matrix read_filter(const fs_frame *frame, size_t first, size_t count, float *room) {
     const fs_step *step = frame->step;
-    const size_t depth = step->input.channels * step->node.window.size * step->node.window.size;
+    const size_t depth = filter_depth(step);
     for (size_t i = 0, within; i < count; i++) {
         const fs_affine part = fs_conv_part(&step->node, first + i, &within);
         fs_read_parameter(frame, part.weight, within * depth, depth, 0, room + i * depth);
     }
-    if (step->after.input_count)
+    if (fs_is_fused(&step->after))
         frame->kernels->scale_rows(room, constants_of(frame).scale + first, count, depth, depth);
     const fs_matrix strip = fs_transposed(fs_dense(room, count, depth));
     if (step->wants_probe)
@@ -115,9 +125,9 @@ static void load(const fs_frame *frame) {
     const size_t outputs = step->node.shape.channels, each = outputs / step->node.part_count;
     for (size_t i = 0; i < step->node.part_count; i++)
         fs_read_parameter(frame, step->node.parts[i].bias, 0, each, 0, c.bias + i * each);
-    if (step->before.input_count)
+    if (fs_is_fused(&step->before))
         fs_read_layer_norm(frame, &step->before, c.norm);
-    if (step->after.input_count) {
+    if (fs_is_fused(&step->after)) {
         fs_read_affine(frame, &step->after, c.scale, c.shift);
         frame->kernels->mix(
             (fs_mixture){.x = c.bias, .scale = c.scale, .shift = c.shift, .y = c.bias}, 1, outputs);

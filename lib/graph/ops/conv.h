@@ -8,6 +8,11 @@ fs_gemm fs_conv_gemm(const fs_step *step);
 
 fs_convolution fs_conv_describe(const fs_step *step);
 
+/* The pixels of a window. */
+static inline size_t fs_conv_taps(const fs_step *step) {
+    return step->node.window.size * step->node.window.size;
+}
+
 /* The stacked part that computes `output`, and the output's index within it. */
 static inline fs_affine fs_conv_part(const fs_node *node, size_t output, size_t *within) {
     const size_t each = node->shape.channels / node->part_count;

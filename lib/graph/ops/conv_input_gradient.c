@@ -9,10 +9,6 @@ static bool is_strided(const fs_step *step) {
     return step->node.window.stride > 1;
 }
 
-static size_t tap_count(const fs_step *step) {
-    return step->node.window.size * step->node.window.size;
-}
-
 /* The floats between two taps of a window's gradient: a strip of outputs never spans two. */
 static size_t tap_stride(const fs_step *step) {
     return fs_round_up(step->input.channels, FS_STRIP);
@@ -26,7 +22,7 @@ static fs_convolution describe(const fs_step *step) {
                         .out = step->input,
                         .window = {window.size, 1, window.size - 1 - window.padding}};
     if (is_strided(step)) {
-        c.out = (fs_shape){c.in.height, c.in.width, tap_count(step) * tap_stride(step)};
+        c.out = (fs_shape){c.in.height, c.in.width, fs_conv_taps(step) * tap_stride(step)};
         c.window = (fs_window){.size = 1, .stride = 1};
     }
     fs_convolution_plan(&c);
@@ -46,7 +42,7 @@ void fs_conv_prepare_input_gradient(fs_step *step) {
 static void read_taps(const fs_frame *frame, size_t output, size_t channel, size_t count,
                       size_t first_tap, size_t taps, float *rows) {
     const fs_step *step = frame->step;
-    const size_t all_taps = tap_count(step);
+    const size_t all_taps = fs_conv_taps(step);
     size_t within;
     const fs_tensor *weight = &fs_conv_part(&step->node, output, &within).weight->tensor;
     const size_t start = (within * step->input.channels + channel) * all_taps;
@@ -66,7 +62,8 @@ static void read_taps(const fs_frame *frame, size_t output, size_t channel, size
 
 static fs_matrix read_filter(const fs_frame *frame, size_t first, size_t count, float *room) {
     const fs_step *step = frame->step;
-    const size_t outputs = step->node.shape.channels, taps = is_strided(step) ? 1 : tap_count(step);
+    const size_t outputs = step->node.shape.channels,
+                 taps = is_strided(step) ? 1 : fs_conv_taps(step);
     const size_t first_tap = first / tap_stride(step), channel = first % tap_stride(step);
     const size_t channels = fs_min(count, step->input.channels - channel);
     if (channels < count)
@@ -82,7 +79,7 @@ static void add_windows(const fs_frame *frame, size_t first, size_t count) {
     const fs_step *step = frame->step;
     const fs_shape in = step->input, out = step->node.shape;
     const fs_window window = step->node.window;
-    const size_t window_size = tap_count(step) * tap_stride(step);
+    const size_t window_size = fs_conv_taps(step) * tap_stride(step);
     for (size_t line = first; line < first + count; line++) {
         float *dx = memset(frame->dx + line * in.width * in.channels, 0,
                            in.width * in.channels * sizeof *dx);

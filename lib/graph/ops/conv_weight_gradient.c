@@ -20,20 +20,15 @@ typedef struct job {
     float *partial;      /* parts x outputs x depth; the gradient itself if nothing remains to do */
 } job;
 
-static bool is_linear(const fs_step *step) {
-    return step->node.window.size == 1 && step->node.window.stride == 1;
-}
-
 static bool writes_gradient_directly(const fs_step *step, const job *j) {
     return step->node.window.size == 1 && j->parts == 1 && step->node.part_count == 1;
 }
 
 static job describe(const fs_step *step, fs_layout *work) {
-    const size_t size = step->node.window.size;
     job j = {.gemm = fs_conv_gemm(step),
              .pixels = fs_step_rows(step),
              .outputs = step->node.shape.channels,
-             .depth = size * size * step->input.channels};
+             .depth = fs_conv_taps(step) * step->input.channels};
     const size_t most = j.gemm.cblas ? 8 * (size_t)CHUNK_WORDS : CHUNK_WORDS * j.gemm.tile->group;
     j.chunk_pixels = fs_round_up(fs_divide_up(j.pixels, fs_divide_up(j.pixels, most)), FS_STRIP);
     j.chunks = fs_divide_up(j.pixels, j.chunk_pixels);
@@ -123,7 +118,7 @@ static fs_matrix gather_windows(const job *j, size_t chunk, size_t column, size_
                                 float *room) {
     const fs_step *step = j->frame->step;
     const size_t first = chunk * j->chunk_pixels, count = pixels_in(j, chunk);
-    if (is_linear(step))
+    if (fs_is_linear(&step->node))
         return fs_column_range(fs_dense(j->frame->x + first * j->depth, count, j->depth), column,
                                columns);
     const size_t run = j->depth / step->node.window.size, width = step->node.shape.width;

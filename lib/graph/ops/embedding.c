@@ -68,21 +68,31 @@ static void prepare_normalize(fs_step *step) {
     step->backward_reads_x = true;
 }
 
+/* A zero vector stays zero, and one whose length overflows must not pass for one. */
+static float squared_length(const fs_frame *frame, const float *x, size_t size) {
+    const float squares = frame->kernels->dot(x, x, size) + 1e-24f;
+    return isinf(squares) ? NAN : squares;
+}
+
 static void normalize_images(const fs_frame *frame, size_t first, size_t count) {
     const size_t size = fs_shape_count(frame->step->input);
     for (size_t at = first * size; at < (first + count) * size; at += size) {
         const float *x = frame->x + at;
-        const float squares =
-            frame->kernels->dot(x, x, size) + 1e-24f; /* a zero vector stays zero */
-        const float factor = frame->step->node.length / sqrtf(squares);
-        if (!frame->dy) {
-            for (size_t i = 0; i < size; i++)
-                frame->y[at + i] = x[i] * factor;
-            continue;
-        }
-        const float along_x = frame->kernels->dot(x, frame->dy + at, size) / squares;
+        const float factor = frame->step->node.length / sqrtf(squared_length(frame, x, size));
         for (size_t i = 0; i < size; i++)
-            frame->dx[at + i] = (frame->dy[at + i] - x[i] * along_x) * factor;
+            frame->y[at + i] = x[i] * factor;
+    }
+}
+
+static void normalize_backward_images(const fs_frame *frame, size_t first, size_t count) {
+    const size_t size = fs_shape_count(frame->step->input);
+    for (size_t at = first * size; at < (first + count) * size; at += size) {
+        const float *x = frame->x + at, *dy = frame->dy + at;
+        const float squares = squared_length(frame, x, size);
+        const float factor = frame->step->node.length / sqrtf(squares);
+        const float along_x = frame->kernels->dot(x, dy, size) / squares;
+        for (size_t i = 0; i < size; i++)
+            frame->dx[at + i] = (dy[i] - x[i] * along_x) * factor;
     }
 }
 
@@ -90,7 +100,12 @@ static void normalize(const fs_frame *frame) {
     for_images(frame, normalize_images);
 }
 
-const fs_operation fs_normalize_operation = {prepare_normalize, NULL, normalize, normalize};
+static void normalize_backward(const fs_frame *frame) {
+    for_images(frame, normalize_backward_images);
+}
+
+const fs_operation fs_normalize_operation = {prepare_normalize, NULL, normalize,
+                                             normalize_backward};
 
 /* ---- Concat ---- */
 
