@@ -1,4 +1,7 @@
-"""The default recipe of `transfer` with holdout=0, in PyTorch, for timm's ResNets."""
+"""The default recipe of `transfer` with holdout=0, in PyTorch, for timm's ResNets.
+
+BatchNorm keeps its statistics, as it does there for few images.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-SIDE, BATCH, EPOCHS, RATE, SCALE = 224, 16, 10, 3e-4, 10
+SIDE, BATCH, EPOCHS, RATE, SCALE = 224, 16, 20, 3e-4, 10
 NORMALISE = v2.Compose(
     [
         v2.ToDtype(torch.float32, scale=True),
@@ -43,12 +46,15 @@ def embed(model: nn.Module, images: list[Tensor]) -> Tensor:
 
 @torch.no_grad()
 def embed_files(model: nn.Module, files: list[Path]) -> Tensor:
-    model.eval()
     batches = [files[i : i + BATCH] for i in range(0, len(files), BATCH)]
     return torch.cat([embed(model, [read(file, SIDE) for file in batch]) for batch in batches])
 
 
-def tune(model: nn.Module, files: list[Path]) -> None:
+def view(image: Tensor, turns: bool) -> Tensor:
+    return AUGMENT(image).rot90(int(torch.randint(4, ())) if turns else 0, (1, 2))
+
+
+def tune(model: nn.Module, files: list[Path], turns: bool) -> None:
     labels = torch.from_numpy(np.unique([f.parent.name for f in files], return_inverse=True)[1])
     frozen = embed_files(model, files)
     layer = nn.Linear(frozen.shape[1], int(labels.max()) + 1)
@@ -73,9 +79,8 @@ def tune(model: nn.Module, files: list[Path]) -> None:
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share)
     images = [read(file, SIDE * 3 // 2) for file in files]
     order = torch.cat([torch.randperm(len(files)) for _ in range(EPOCHS + 1)])
-    model.train()
     for batch in order[: steps * BATCH].split(BATCH):
-        logits = layer(SCALE * embed(model, [AUGMENT(images[i]) for i in batch]))
+        logits = layer(SCALE * embed(model, [view(images[i], turns) for i in batch]))
         optimiser.zero_grad()
         F.cross_entropy(logits, labels[batch]).backward()
         nn.utils.clip_grad_norm_([*model.parameters(), *layer.parameters()], 1)
@@ -84,10 +89,10 @@ def tune(model: nn.Module, files: list[Path]) -> None:
 
 
 def tuned_embeddings(
-    name: str, support: list[Path], test: list[Path], threads: int, seed: int
+    name: str, support: list[Path], test: list[Path], turns: bool, threads: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     torch.manual_seed(seed)
     torch.set_num_threads(threads or torch.get_num_threads())
     model = timm.create_model(name, pretrained=True, features_only=True, out_indices=(2, 4))
-    tune(model.to(memory_format=torch.channels_last), support)
+    tune(model.eval().to(memory_format=torch.channels_last), support, turns)
     return embed_files(model, support).numpy(), embed_files(model, test).numpy()

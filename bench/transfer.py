@@ -60,12 +60,12 @@ def ours(split: Split, model: str, **options: Any) -> dict[str, Any]:
     return judge(classifier.predict(split.test, threads=options["threads"]), split) | cost
 
 
-def pytorch(split: Split, threads: int, seed: int) -> dict[str, Any]:
+def pytorch(split: Split, turns: bool, threads: int, seed: int) -> dict[str, Any]:
     """The default recipe for timm's ResNet-18 with holdout=0, then `auto` on its embeddings."""
     from pytorch_transfer import tuned_embeddings
 
     before = time.process_time()
-    support, test = tuned_embeddings(BACKBONE, split.support, split.test, threads, seed)
+    support, test = tuned_embeddings(BACKBONE, split.support, split.test, turns, threads, seed)
     examples = fewshot.Prototypes(support.shape[1])
     examples.add(support, labels_of(split.support))
     answers = fewshot.Finetuner().fit(examples).predict_embeddings(test)
@@ -84,8 +84,8 @@ def row(given: Any, name: str, contender: str) -> list[Any]:
     for seed in range(given.draws):
         split = Split.draw(given.data / name, given.shots, seed)
         key = f"{Path(given.backbone).name} {name} {given.shots} {seed} {contender}.json"
-        if contender == "pytorch":
-            measure = partial(pytorch, split, given.threads, seed)
+        if contender.startswith("pytorch"):
+            measure = partial(pytorch, split, "flips=all" in contender, given.threads, seed)
         else:
             options = dict(setting.split("=") for setting in f"method={contender}".split())
             measure = partial(
@@ -107,8 +107,8 @@ def main() -> None:
     parser.add_argument(
         "--contenders",
         nargs="+",
-        default=["auto", "transfer", "pytorch"],
-        help="pytorch, or a method with its options, such as 'transfer holdout=0'",
+        default=["auto", "transfer"],
+        help="a method with its options, such as 'transfer holdout=0'; or 'pytorch [flips=all]'",
     )
     given = parser.parse_args()
     figures = ["Errors by draw, %", "Errors", "Errors expected", "Unknown", "Kept frozen"]

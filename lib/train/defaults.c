@@ -18,8 +18,8 @@ static const char *const by_goal[] = {
     "",
     "margin=0.2",
     "mask_ratio=0.75 crop_area=0.2 shift=0 colour=0",
-    "epochs=10 batch_size=16 holdout=0.25 train_scale=10 crop_area=0.6 shift=0 colour=0",
-    "epochs=10 batch_size=16 holdout=0.25 train_scale=10 crop_area=0.6 shift=0 colour=0",
+    "batch_size=16 holdout=0.25 train_scale=10 crop_area=0.6 shift=0 colour=0",
+    "batch_size=16 holdout=0.25 train_scale=10 crop_area=0.6 shift=0 colour=0",
 };
 
 static const char *const published_transfer =

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "io/files/json_values.h"
+#include "models/folder.h"
 
 #define KIND "checkpoint"
 
@@ -35,7 +36,7 @@ fewshot_status fs_journal_init(fs_journal *journal, const char *folder,
         return fs_fail(FEWSHOT_ERROR_NOT_FOUND,
                        "%s holds a finished model and no checkpoint: there is nothing to resume",
                        folder);
-    return FEWSHOT_OK;
+    return fs_folder_check(folder);
 }
 
 fewshot_status fs_journal_log(fs_journal *journal, json_t *line) {

@@ -14,6 +14,7 @@ sources += files(
   'pretrain.c',
   'regimen.c',
   'roster.c',
+  'symmetry.c',
   'trainer.c',
   'tune.c',
   'updater.c',

@@ -40,8 +40,8 @@ static fewshot_status check_memory(const fs_trainer *trainer, size_t arrays) {
     const fs_setup *setup = &trainer->setup;
     size_t needed = fs_sum(arrays, fs_run_size(trainer->plan, trainer->objective.threads));
     needed = fs_sum(needed, trainer->updater.learned * sizeof(float));
-    for (size_t i = 0; i < setup->model->weight_count; i++)
-        needed = fs_sum(needed, fs_tensor_bytes(&setup->model->weights[i].parameter.tensor));
+    for (size_t i = 0; i < setup->model->weight_count; i++) /* the copy, and what it came from */
+        needed = fs_sum(needed, 2 * fs_tensor_bytes(&setup->model->weights[i].parameter.tensor));
     needed = fs_sum(needed, fs_cache_size(setup->images.cache));
     if (setup->unlabelled.cache)
         needed = fs_sum(needed, fs_cache_size(setup->unlabelled.cache));

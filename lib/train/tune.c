@@ -5,6 +5,7 @@
 #include "train/embed.h"
 #include "train/holdout.h"
 #include "train/loop.h"
+#include "train/symmetry.h"
 
 typedef struct source {
     fs_roster roster;
@@ -13,7 +14,7 @@ typedef struct source {
 
 typedef struct tuning {
     const fs_model *start;
-    const fewshot_options *options;
+    fewshot_options options;
     fs_goal goal;
     bool published;
 
@@ -38,15 +39,15 @@ static fewshot_status start_over(tuning *job) {
 }
 
 static fewshot_status resolve(const tuning *job, const fs_roster *roster, fs_regimen *regimen) {
-    return fs_regimen_resolve(job->goal, job->model, job->start->untrained, roster, job->options,
+    return fs_regimen_resolve(job->goal, job->model, job->start->untrained, roster, &job->options,
                               regimen);
 }
 
 static fewshot_status read_images(const tuning *job, const fewshot_dataset *dataset, bool labelled,
                                   source *images) {
     fs_cache_init(&images->cache, dataset, fs_regimen_source(&job->regimen, job->model),
-                  job->options);
-    FS_TRY(fs_cache_fill(&images->cache, job->options));
+                  &job->options);
+    FS_TRY(fs_cache_fill(&images->cache, &job->options));
     fs_roster_free(&images->roster);
     return fs_roster_list(dataset, (fs_selection){labelled, .left_out = images->cache.broken},
                           &images->roster);
@@ -54,7 +55,7 @@ static fewshot_status read_images(const tuning *job, const fewshot_dataset *data
 
 static fewshot_status embed_support(const tuning *job, float *embeddings) {
     return fs_embed_roster(job->model, &job->regimen, job->support.cache.dataset,
-                           &job->support.roster, job->options, embeddings);
+                           &job->support.roster, &job->options, embeddings);
 }
 
 static fs_support support_of(const tuning *job, const float *embeddings) {
@@ -81,6 +82,16 @@ static fewshot_status prepare(tuning *job, const fewshot_dataset *support,
     return job->regimen.unit_inputs || fs_option_real(&job->regimen.options, FS_OPTION_HOLDOUT) > 0
                ? embed_support(job, job->frozen)
                : FEWSHOT_OK;
+}
+
+static fewshot_status choose_flips(tuning *job) {
+    const char *flips;
+    FS_TRY(fs_find_symmetry(job->model, &job->regimen, &job->support.cache, &job->support.roster,
+                            support_of(job, job->frozen), &flips));
+    fs_notice(&job->options, FEWSHOT_NONE, "tuning with flips=%s, which suits these classes",
+              flips);
+    FS_TRY(fewshot_options_set_string(&job->options, "flips", flips));
+    return resolve(job, &job->support.roster, &job->regimen);
 }
 
 /* A random output layer would send large, meaningless gradients through the backbone, so it starts
@@ -134,7 +145,7 @@ static fewshot_status try_out(tuning *job, fs_tuning *result, bool *helps) {
     FS_TRY(fs_holdout_choose(job->support.cache.dataset, &job->support.roster,
                              support_of(job, job->frozen), &job->regimen, job->held, &count));
     if (!count) {
-        fs_notice(job->options, FEWSHOT_NONE,
+        fs_notice(&job->options, FEWSHOT_NONE,
                   "the backbone stays frozen: no class has an image to spare for checking that "
                   "tuning helps (holdout=0 tunes regardless)");
         return FEWSHOT_OK;
@@ -144,7 +155,7 @@ static fewshot_status try_out(tuning *job, fs_tuning *result, bool *helps) {
     FS_TRY(train_without_held(job));
     FS_TRY(fs_holdout_judge(support_of(job, job->embeddings), job->held, &job->regimen, &tuned));
     *helps = is_better(tuned, frozen);
-    fs_notice(job->options, FEWSHOT_NONE,
+    fs_notice(&job->options, FEWSHOT_NONE,
               "%s: on %zu held-back images, errors went from %zu to %zu and the Brier score from "
               "%.3f to %.3f",
               *helps ? "tuning helps" : "the backbone stays frozen, as tuning does not help", count,
@@ -174,8 +185,10 @@ static fewshot_status keep_layer(const tuning *job, fs_tuning *result) {
 static fewshot_status tune(tuning *job, const fewshot_dataset *support,
                            const fewshot_dataset *unlabelled, fs_tuning *result) {
     FS_TRY(prepare(job, support, unlabelled));
-    if (!job->published && fs_option_int_or(job->options, FS_OPTION_TRAINED_BLOCKS, 1) == 0)
+    if (!job->published && fs_option_int_or(&job->options, FS_OPTION_TRAINED_BLOCKS, 1) == 0)
         return FEWSHOT_OK; /* the linear probe is a head on frozen embeddings */
+    if (!job->published && fs_option_is(&job->options, FS_OPTION_FLIPS, "auto"))
+        FS_TRY(choose_flips(job));
     bool helps = true;
     if (fs_option_real(&job->regimen.options, FS_OPTION_HOLDOUT) > 0)
         FS_TRY(try_out(job, result, &helps));
@@ -196,7 +209,7 @@ fewshot_status fs_tune(const fs_model *start, const fewshot_dataset *support,
     if (!job)
         return FEWSHOT_ERROR_MEMORY;
     job->start = start;
-    job->options = options;
+    job->options = *options;
     job->goal = fs_option_is(options, FS_OPTION_METHOD, "transfer") ? FS_GOAL_TRANSFER
                                                                     : FS_GOAL_TRANSDUCTIVE;
     job->published = fs_option_is(options, FS_OPTION_RECIPE, "published");

@@ -124,6 +124,31 @@ START_TEST(only_the_last_blocks_train)
 }
 END_TEST
 
+/* A mirror swaps the diagonal stripes, classes 1 and 3; a turn also swaps classes 0 and 2. */
+START_TEST(flips_never_mix_up_classes)
+{
+    static const struct {
+        size_t classes[2];
+        const char *notice;
+    } cases[] = {{{1, 3}, "flips=none"}, {{0, 2}, "flips=horizontal"}, {{0, 4}, "flips=all"}};
+    fewshot_dataset *base = patterns(PATTERN_CLASSES, 0, 16), *pair;
+    fewshot_backbone *knowing;
+    assert_ok(train(start, base, NULL, NULL,
+                    options_from("steps=100 learning_rate=0.01 batch_norm=batch flips=%s",
+                                 _i == 2 ? "all" : "none"),
+                    &knowing));
+    fewshot_backbone_free(start);
+    start = knowing;
+    assert_ok(fewshot_dataset_new(&pair));
+    for (size_t i = 0; i < 40; i++)
+        add_pattern(pair, cases[_i].classes[i % 2], 64 + i, NULL);
+    tune(pair, NULL, "flips=auto steps=1");
+    ck_assert_msg(strstr(notices, cases[_i].notice), "%s", notices);
+    fewshot_dataset_free(base);
+    fewshot_dataset_free(pair);
+}
+END_TEST
+
 START_TEST(a_diverging_rate_gives_no_classifier)
 {
     assert_fails(
@@ -184,6 +209,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, tuning_that_does_not_help_is_dropped);
     tcase_add_test(tests, few_images_leave_the_statistics_alone);
     tcase_add_loop_test(tests, only_the_last_blocks_train, 0, 2);
+    tcase_add_loop_test(tests, flips_never_mix_up_classes, 0, 3);
     tcase_add_test(tests, a_diverging_rate_gives_no_classifier);
     tcase_add_test(tests, broken_images_are_named_or_skipped);
     tcase_add_loop_test(tests, a_group_is_held_back_whole, 0, 3);
