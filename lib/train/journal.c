@@ -26,7 +26,7 @@ fewshot_status fs_journal_init(fs_journal *journal, const char *folder,
     if (!*folder || !fs_format(journal->checkpoint_path, PATH_MAX, "%s/checkpoint.fewshot", folder))
         return fs_fail(FEWSHOT_ERROR_ARGUMENT, "the output folder's name is empty or too long");
     fs_format(journal->log_path, PATH_MAX, "%s/log.jsonl", folder);
-    fs_format(result, PATH_MAX, "%s/model.safetensors", folder);
+    fs_format(result, PATH_MAX, "%s/" FS_WEIGHTS_FILE, folder);
     const bool unfinished = access(journal->checkpoint_path, F_OK) == 0;
     if (unfinished && !resumes)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT,
