@@ -19,7 +19,8 @@ void assert_failure(fewshot_status got, fewshot_status status, const char *culpr
 
 const char *scratch_path(const char *format, ...) {
     if (!scratch_folder) {
-        scratch_folder = fs_format_new("%s/fewshot-test-XXXXXX", P_tmpdir);
+        const char *parent = getenv("TMPDIR");
+        scratch_folder = fs_format_new("%s/fewshot-test-XXXXXX", parent ? parent : P_tmpdir);
         ck_assert_ptr_nonnull(mkdtemp(scratch_folder));
     }
     char name[1024];
