@@ -29,8 +29,7 @@ typedef struct provenance {
     fs_precision precision; /* that an identity recorded, or AUTO */
 } provenance;
 
-/* Copies the options that say how a backbone runs rather than what it computes. */
-static void copy_runtime(fewshot_options *to, const fewshot_options *from) {
+void fs_copy_runtime(fewshot_options *to, const fewshot_options *from) {
     static const fs_option runtime[] = {FS_OPTION_PRECISION, FS_OPTION_GEMM, FS_OPTION_ISA,
                                         FS_OPTION_THREADS};
     for (size_t i = 0; i < FS_COUNT(runtime); i++)
@@ -63,7 +62,7 @@ static fewshot_status wrap(fs_model *model, provenance origin, const fewshot_opt
         return FEWSHOT_ERROR_MEMORY;
     }
     made->model = model;
-    copy_runtime(&made->asked, options);
+    fs_copy_runtime(&made->asked, options);
     const fewshot_status status = equip(made, origin);
     if (status)
         fewshot_backbone_free(made);
@@ -108,7 +107,7 @@ fewshot_status fs_backbone_from_model(fs_model *model, const fewshot_backbone *p
     fs_format(name, sizeof name, "%s%s", parent->name,
               strstr(parent->name, TRAINED) ? "" : TRAINED);
     fewshot_options runtime = parent->asked;
-    copy_runtime(&runtime, options);
+    fs_copy_runtime(&runtime, options);
     return wrap(model, (provenance){.name = name}, &runtime, backbone);
 }
 
@@ -135,7 +134,7 @@ static fewshot_status open_recorded(const fs_identity *identity, const fs_saved 
                               identity->name);
     const fs_precision recorded = (fs_precision)fs_option_int(&settings, FS_OPTION_PRECISION);
     fs_option_put_int(&settings, FS_OPTION_PRECISION, FS_PRECISION_AUTO);
-    copy_runtime(&settings, options);
+    fs_copy_runtime(&settings, options);
 
     const char *elsewhere = fs_option_text(options, FS_OPTION_BACKBONE);
     if (!elsewhere && bundle && fs_model_is_bundled(bundle)) {

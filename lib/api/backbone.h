@@ -4,6 +4,9 @@
 #include "models/embedder.h"
 #include "models/identity.h"
 
+/* Copies the options that say how a backbone runs rather than what it computes. */
+void fs_copy_runtime(fewshot_options *to, const fewshot_options *from);
+
 /* Another handle to the same backbone, released by fewshot_backbone_free(). Accepts NULL. */
 fewshot_backbone *fs_backbone_retain(const fewshot_backbone *backbone);
 

@@ -3,22 +3,13 @@
 #include "api/backbone.h"
 #include "base/memory.h"
 
-static const fs_option HOW_TO_RUN[] = {FS_OPTION_THREADS, FS_OPTION_PRECISION, FS_OPTION_GEMM,
-                                       FS_OPTION_ISA};
-
-static void copy_how_to_run(const fewshot_options *from, fewshot_options *to) {
-    for (size_t i = 0; i < FS_COUNT(HOW_TO_RUN); i++)
-        if (fs_option_given(from, HOW_TO_RUN[i]))
-            fs_option_put_int(to, HOW_TO_RUN[i], fs_option_int(from, HOW_TO_RUN[i]));
-}
-
 fewshot_status fs_recipe_new(const fs_origin *origin, const fewshot_options *options,
                              fs_recipe **recipe) {
     fs_recipe *made = *recipe = fs_calloc(1, sizeof *made);
     if (!made)
         return FEWSHOT_ERROR_MEMORY;
     made->temperature_factor = made->novelty_factor = 1;
-    copy_how_to_run(options, &made->options);
+    fs_copy_runtime(&made->options, options);
     const char *place = fs_option_text(options, FS_OPTION_BACKBONE);
     fewshot_status status = fs_origin_copy(&made->origin, origin);
     if (!status && place)
@@ -41,10 +32,11 @@ void fs_recipe_release(fs_recipe *recipe) {
 }
 
 fewshot_status fs_recipe_settle(fs_recipe *recipe, json_t *settings) {
-    fewshot_options kept = recipe->options, stated = {0};
+    fewshot_options kept = recipe->options, stated = {0}, runtime = {0};
     FS_TRY(fs_options_from_json(&stated, settings));
-    for (size_t i = 0; i < FS_COUNT(HOW_TO_RUN); i++)
-        stated.given[HOW_TO_RUN[i]] = false;
+    fs_copy_runtime(&runtime, &stated);
+    for (fs_option option = 0; option < FS_OPTION_COUNT; option++)
+        stated.given[option] &= !runtime.given[option];
     stated.given[FS_OPTION_BACKBONE] = stated.given[FS_OPTION_SKIP_BROKEN] = false;
     return fs_options_merge(&kept, &stated, &recipe->options);
 }
@@ -54,7 +46,7 @@ void fs_recipe_options(const fs_recipe *recipe, const fewshot_options *call,
     *options = recipe->options;
     if (!call)
         return;
-    copy_how_to_run(call, options);
+    fs_copy_runtime(options, call);
     fs_option_put_int(options, FS_OPTION_SKIP_BROKEN, fs_option_int(call, FS_OPTION_SKIP_BROKEN));
     (void)fewshot_options_set_callbacks(options, call->progress, call->notice, call->user);
 }

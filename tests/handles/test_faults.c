@@ -27,7 +27,7 @@ enum {
 /* Files that are made once. */
 static struct {
     const char *backbone, *photos, *set, *calibrator, *classifier, *bundle, *output, *out_folder;
-    const char *out_weights, *checkpoint;
+    const char *checkpoint;
 } path;
 
 static handles given, made;
@@ -281,11 +281,12 @@ static const struct job {
 };
 
 static const struct job *job;
-static bool guards_folder;
+static fault_kind failing;
 
 /* ---- Their surroundings ---- */
 
 static void prepare(fault_kind kind) {
+    failing = kind;
     given.options = options_from("threads=%d %s", kind == FAULT_THREAD ? 3 : 1, job->settings);
     given.images = squares(0, IMAGES - 1);
     char photo[256];
@@ -301,9 +302,7 @@ static void prepare(fault_kind kind) {
         assert_ok(fewshot_classifier_load(path.classifier, given.options, &given.classifier));
     if (job->needs & OLD_FILE)
         assert_ok(fs_file_replace(path.output, &(fs_bytes){"old", 3}, 1));
-    /* A folder's files are moved into place one by one, so a failed rename may leave a mixture. */
-    guards_folder = job->needs & OLD_FOLDER && kind != FAULT_RENAME;
-    if (guards_folder)
+    if (job->needs & OLD_FOLDER)
         fewshot_backbone_free(saved_backbone(2, path.out_folder));
     assert_ok(fewshot_finetuner_new(given.options, given.calibrator, &given.finetuner));
     if (job->needs & FITTED)
@@ -352,12 +351,21 @@ static size_t files_beside(const char *name) {
     return count;
 }
 
+static uint64_t hash_folder(const char *name) {
+    handles opened = {0};
+    assert_ok(fewshot_backbone_open(name, NULL, &opened.backbone));
+    const uint64_t hash = hash_handles(&opened);
+    handles_clear(&opened);
+    /* After a failed rename the model may be the new one already. It must still open. */
+    return failing == FAULT_RENAME ? 0 : hash;
+}
+
 static uint64_t state(void) {
     uint64_t files = 0;
     if (job->needs & OLD_FILE)
         files = hash_file(path.output) + files_beside(path.output);
-    if (guards_folder)
-        files = hash_file(path.out_weights) + files_beside(path.out_weights);
+    if (job->needs & OLD_FOLDER)
+        files = hash_folder(path.out_folder);
     return fs_mix(hash_handles(&given)) + hash_handles(&made) + filled + files;
 }
 
@@ -380,7 +388,6 @@ static void make_files(void) {
     path.output = scratch_path("output");
     path.out_folder = scratch_path("folder");
     path.checkpoint = scratch_path("folder/checkpoint.fewshot");
-    path.out_weights = scratch_path("folder/model.safetensors");
     some = points_new(2, 2, 1, 1);
     made.images = squares(0, 9);
     made.backbone = saved_backbone(1, path.backbone = scratch_path("backbone"));

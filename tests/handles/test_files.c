@@ -114,6 +114,9 @@ START_TEST(other_files_are_refused_by_path)
     char *json;
     fewshot_backbone_free(saved_backbone(1, scratch_path("model")));
     write_file(scratch_path("empty"), "", 0);
+    write_file(scratch_path("pointer"), "version https://git-lfs.github.com/spec/v1\n", 43);
+    assert_fails(fewshot_describe_file(scratch_path("pointer"), &json), FEWSHOT_ERROR_FORMAT,
+                 "git lfs pull");
     assert_fails(fewshot_describe_file(scratch_path("model/model.safetensors"), &json),
                  FEWSHOT_ERROR_FORMAT, "model.safetensors: not a file that libfewshot saved");
     assert_fails(fewshot_describe_file(scratch_path("model/config.json"), &json),

@@ -53,8 +53,8 @@ fewshot_status fs_sampler_init(fs_sampler *sampler, const fs_named_examples *dat
         const size_t size = sampler->starts[c + 1] - sampler->starts[c];
         if (size < sampler->shots + sampler->queries)
             return fs_fail(FEWSHOT_ERROR_ARGUMENT,
-                           "the class \"%s\" has %zu examples, but an episode needs %zu (%zu shots "
-                           "and %zu queries)",
+                           "the class \"%s\" has %zu examples, but an episode needs %zu (shots=%zu "
+                           "and queries=%zu)",
                            data->labels[c], size, sampler->shots + sampler->queries, sampler->shots,
                            sampler->queries);
     }
@@ -229,7 +229,7 @@ fewshot_status fs_episode_draw(fs_episode *episode, const fs_sampler *sampler, s
     if (exhausted)
         return fs_fail(FEWSHOT_ERROR_ARGUMENT,
                        "the class \"%s\" has too few groups (subfolders or bursts of near-"
-                       "duplicates) to keep %zu shots apart from the queries",
+                       "duplicates) to keep shots=%zu apart from the queries",
                        sampler->data->labels[exhausted->class_index], sampler->shots);
     deal_queries(episode, sampler, &random);
     episode->outsider_count = 0;

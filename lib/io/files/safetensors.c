@@ -10,6 +10,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are used as t
 enum { LENGTH_BYTES = sizeof(uint64_t), DATA_ALIGNMENT = FS_CACHE_LINE };
 
 static const char METADATA[] = "__metadata__";
+static const char LFS_POINTER[] = "version https://git-lfs";
 
 /* The rows of the types that we compute with come first, in the order of fs_dtype. */
 static const struct element {
@@ -125,6 +126,10 @@ static fewshot_status read_entries(fs_safetensors *file, fs_bytes data, extent *
 
 static fewshot_status read_layout(fs_safetensors *file) {
     const char *bytes = file->bytes.data;
+    if (file->bytes.size > sizeof LFS_POINTER &&
+        !memcmp(bytes, LFS_POINTER, sizeof LFS_POINTER - 1))
+        return fs_fail(FEWSHOT_ERROR_FORMAT,
+                       "a Git LFS pointer in place of the file: run `git lfs pull` in its folder");
     if (file->bytes.size <= LENGTH_BYTES || bytes[LENGTH_BYTES] != '{')
         return fs_fail(FEWSHOT_ERROR_FORMAT,
                        file->bytes.size ? "not a safetensors file" : "the file is empty");
