@@ -100,7 +100,7 @@ def race(
     times: dict[str, list[float]] = {name: [] for name in ["peer", *recipes]}
     for _ in range(3):
         times["peer"].append(1e3 * interleaved({"": lambda: peer(*next(episodes))}, 1, 0.2)[""])
-        time.sleep(0.15)  # until the peer's threads stop spinning
+        time.sleep(0.4)  # until the peer's threads stop spinning
         for recipe in recipes:
             tuner = fewshot.Finetuner(recipe=recipe, ways=WAYS, open_set=False, **options)
             (result,) = tuner.evaluate(examples).values()
