@@ -1,5 +1,7 @@
 /* fewshot: the command. It uses the library through the public header only. */
+#include <pwd.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "commands/commands.h"
 #include "help.h"
@@ -143,7 +145,16 @@ static bool run(int count, char **words) {
     return command && (help ? print_help(command) : run_command(command, count, words));
 }
 
+/* A service may start without HOME, below which the library looks for what the command fetches. */
+static void ensure_home(void) {
+    const char *home = getenv("HOME");
+    const struct passwd *user = home && *home ? NULL : getpwuid(getuid());
+    if (user)
+        setenv("HOME", user->pw_dir, true);
+}
+
 int main(int count, char **words) {
     console_start();
+    ensure_home();
     return console_finish(run(count - 1, words + 1));
 }

@@ -5,7 +5,6 @@
 #include <nettle/nettle-meta.h>
 #include <nettle/sha1.h>
 #include <nettle/sha2.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -57,10 +56,7 @@ bool parse_etag(const char *header, hub_blob *blob) {
 /* ---- Places ---- */
 
 static const char *home_folder(void) {
-    if (environment("HOME"))
-        return environment("HOME");
-    const struct passwd *user = getpwuid(getuid());
-    return user ? user->pw_dir : "";
+    return environment("HOME") ? environment("HOME") : "";
 }
 
 /* The path in an environment variable, followed by `rest`, or NULL. */

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import pwd
 import resource
 import shutil
 import signal
@@ -84,6 +85,12 @@ def test_advice(fewshot, tiny_backbone):
     assert "\tsparrow\t" in fewshot("predict", "model", "new.jpg", "--backbone", "moved").out
     shutil.copytree(tiny_backbone.parent / "vit", "net")
     assert "two sets of weights" in fewshot.refuses("predict", "model", "new.jpg")
+
+
+def test_the_cache_is_found_without_home(fewshot):
+    line = "fit photos -o model --backbone org/absent"
+    message = fewshot.refuses(*line.split(), env={"HF_HUB_OFFLINE": "1"})
+    assert f"{pwd.getpwuid(os.getuid()).pw_dir}/.cache/huggingface/hub" in message
 
 
 @pytest.fixture

@@ -21,7 +21,6 @@ static double bulge_of(size_t side, size_t size, size_t shorter) {
 static fs_span span_of(const fs_preprocessing *preprocessing, size_t size, size_t other_size) {
     const size_t side = preprocessing->side, resized = fs_max(preprocessing->resized, side);
     const size_t shorter = fs_min(size, other_size), longer = fs_max(size, other_size);
-    size_t whole = side;
     switch (preprocessing->framing) {
     case FS_FRAMING_SHORT_SIDE:
         return centre_crop(preprocessing, resized * size / shorter);
@@ -30,11 +29,9 @@ static fs_span span_of(const fs_preprocessing *preprocessing, size_t size, size_
     case FS_FRAMING_CENTRED:
         return (fs_span){.resized = side, .kept = side, .bulge = bulge_of(side, size, shorter)};
     case FS_FRAMING_FIT:
-        whole = longer <= side ? size : fs_max((size * side + longer / 2) / longer, 1);
-        break;
-    case FS_FRAMING_WHOLE:
         break;
     }
+    const size_t whole = longer <= side ? size : fs_max((size * side + longer / 2) / longer, 1);
     return (fs_span){.resized = whole, .kept = whole};
 }
 

@@ -11,10 +11,9 @@
 typedef enum fs_filter { FS_FILTER_BICUBIC, FS_FILTER_BILINEAR } fs_filter;
 
 typedef enum fs_framing {
-    FS_FRAMING_WHOLE,      /* squash the whole frame to `side` x `side` */
-    FS_FRAMING_CENTRED,    /* the same, but the ends of the long axis take the squashing */
-    FS_FRAMING_SHORT_SIDE, /* bring the short side to `resized`, then crop the centre */
     FS_FRAMING_SQUARE,     /* squash to `resized` x `resized`, then crop the centre */
+    FS_FRAMING_SHORT_SIDE, /* bring the short side to `resized`, then crop the centre */
+    FS_FRAMING_CENTRED,    /* keep the whole frame, and squash the ends of its long axis most */
     FS_FRAMING_FIT         /* keep the shape and only shrink, to fit `side`: for thumbnails */
 } fs_framing;
 
