@@ -71,11 +71,17 @@ static void wide(network *net) {
     any_conv(net, fs_graph_activate(&net->graph, x, any_activation(net)));
 }
 
+/* Enough tiles for Winograd's algorithm, with a filter too large to sum its gradient in parts. */
+static void wide_winograd(network *net) {
+    fs_graph_begin(&net->graph, (fs_shape){between(net, 11, 12), between(net, 11, 12), 32});
+    conv(net, FS_INPUT, 16 * between(net, 33, 35), 3, 1, 1);
+}
+
 /* With registers, and each way of pooling that the model builders have. */
 static void transformer(network *net) {
     fs_graph *g = &net->graph;
     const size_t patch = between(net, 1, 3), heads = between(net, 1, 3);
-    const size_t width = heads * between(net, 4, 11), leading = between(net, 1, 4);
+    const size_t width = heads * between(net, heads > 1 ? 4 : 8, 11), leading = between(net, 1, 4);
     const size_t patches = between(net, 1, one_in(net, 6) ? 70 : 14);
     const size_t blocks = between(net, 1, 4), tap = between(net, 0, blocks - 1);
     fs_graph_begin(g, (fs_shape){patch, patches * patch, 3});
@@ -134,7 +140,9 @@ static void tangle(network *net) {
 static network *random_network(int seed, size_t batch) {
     static network_builder *const builders[] = {convolutional, tangle,        transformer, tangle,
                                                 convolutional, convolutional, wide};
-    return network_build(builders[(size_t)seed % FS_COUNT(builders)], (uint64_t)seed, batch);
+    const bool rare = seed % 100 == 0; /* the reference is slow on it */
+    return network_build(rare ? wide_winograd : builders[(size_t)seed % FS_COUNT(builders)],
+                         (uint64_t)seed, batch);
 }
 
 /* ---- Checks ---- */
