@@ -35,6 +35,12 @@ INLINE lane_bounds measure_row(const float *x, size_t count) {
                          even.squares + odd.squares};
 }
 
+/* Rounding turns NaN into an ordinary integer, and a maximum may drop it. An infinite bound is
+ * kept, and spoils every product that the row is part of. */
+INLINE vf infinite_if_spoiled(vf bound, vf squares) {
+    return vf_select(squares < INFINITY, bound, vf_set(INFINITY));
+}
+
 /* Lane i of the result bounds row i, of at most LANES. */
 INLINE lane_bounds measure_rows(fs_matrix a) {
     vf negated_lowest[LANES], highest[LANES], squares[LANES];
@@ -42,13 +48,14 @@ INLINE lane_bounds measure_rows(fs_matrix a) {
         const lane_bounds bounds =
             row < a.rows ? measure_row(a.data + row * a.stride, a.columns) : (lane_bounds){0};
         negated_lowest[row] = -bounds.lowest;
-        highest[row] = bounds.highest;
+        highest[row] = infinite_if_spoiled(bounds.highest, bounds.squares);
         squares[row] = bounds.squares;
     }
     if (IS_I8)
         return (lane_bounds){.lowest = -vf_fold(negated_lowest, true),
                              .highest = vf_fold(highest, true)};
-    return (lane_bounds){.squares = vf_fold(squares, false)};
+    const vf sums = vf_fold(squares, false);
+    return (lane_bounds){.squares = infinite_if_spoiled(sums, sums)};
 }
 
 static fs_bounds measure(fs_matrix a) {

@@ -99,8 +99,11 @@ INLINE void take_moments(const float *x, size_t rows, size_t width, float epsilo
         of[i].mean = sum_row(x + i * width, width, 0, false) * share;
     for (size_t i = 0; i < rows; i++)
         of[i].reciprocal_deviation = sum_row(x + i * width, width, of[i].mean, true);
-    for (size_t i = 0; i < rows; i++)
-        of[i].reciprocal_deviation = 1 / sqrtf(of[i].reciprocal_deviation * share + epsilon);
+    for (size_t i = 0; i < rows; i++) {
+        const float variance = of[i].reciprocal_deviation * share + epsilon;
+        /* After an overflow, 0 would give every image the same finite result. */
+        of[i].reciprocal_deviation = variance < INFINITY ? 1 / sqrtf(variance) : NAN;
+    }
 }
 
 INLINE vf standardise(const float *x, size_t left, moments of) {
@@ -232,13 +235,15 @@ static void max_pool(const float *x, fs_patch patch, const float *signs, float *
     for (size_t j = 0; j < patch.channels; j += LANES) {
         const size_t left = patch.channels - j;
         const vi flip = (vi)load_or(signs, j, left, 1) & INT32_MIN;
-        vf highest = vf_set(-INFINITY);
+        vf highest = vf_set(-INFINITY), spoiled = {0}; /* a maximum may drop NaN; a sum keeps it */
         for (size_t line = 0; line < patch.height; line++)
             for (size_t pixel = 0; pixel < patch.width; pixel++) {
                 const size_t at = line * patch.line_stride + pixel * patch.channels + j;
-                highest = vf_max(highest, (vf)((vi)vf_load_some(x + at, left) ^ flip));
+                const vf v = vf_load_some(x + at, left);
+                highest = vf_max(highest, (vf)((vi)v ^ flip));
+                spoiled = vf_fma(v, vf_set(0), spoiled);
             }
-        vf_store_some(y + j, (vf)((vi)highest ^ flip), left);
+        vf_store_some(y + j, (vf)((vi)highest ^ flip) + spoiled, left);
     }
 }
 

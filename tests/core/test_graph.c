@@ -225,6 +225,29 @@ START_TEST(the_rounding_mode_of_the_host_changes_nothing)
 }
 END_TEST
 
+/* One value, in the midst of others, so that no minimum or maximum keeps it by coming last. */
+START_TEST(nan_and_overflow_reach_the_output)
+{
+    network *net = network_new(_i / 2, 1);
+    net->input[network_input_count(net) / 2 + 7] = _i % 2 ? NAN : INFINITY;
+    for (size_t m = 0; m < FS_COUNT(MACHINES); m++) {
+        fewshot_options *options = options_from("%s", MACHINES[m]);
+        for (fs_precision precision = FS_PRECISION_FP32; precision <= FS_PRECISION_FAST;
+             precision++) {
+            fs_plan *plan;
+            assert_ok(fs_plan_inference(&net->graph, precision, options, &plan));
+            float *output = network_run(net, plan, 1, NULL);
+            ck_assert_msg(fs_find_non_finite(output, network_output_count(net)) != FEWSHOT_NONE,
+                          "%s, precision %d", MACHINES[m], precision);
+            free(output);
+            fs_plan_free(plan);
+        }
+        fewshot_options_free(options);
+    }
+    network_free(net);
+}
+END_TEST
+
 /* The second layer sums equal values, more of them than 32 bits can hold in int8. */
 static void deep_sum(network *net) {
     fs_graph_begin(&net->graph, (fs_shape){1, 1, 1});
@@ -244,14 +267,19 @@ START_TEST(a_very_deep_sum_does_not_overflow)
 }
 END_TEST
 
+static void unit_variance(network *net) {
+    fs_graph_begin(&net->graph, (fs_shape){1, 1, 3});
+    layer_norm(net, FS_INPUT);
+}
+
 static void unit_length(network *net) {
     fs_graph_begin(&net->graph, (fs_shape){1, 1, 3});
     fs_graph_normalize(&net->graph, FS_INPUT, 1);
 }
 
-START_TEST(a_length_that_overflows_does_not_give_zeros)
+START_TEST(a_norm_that_overflows_gives_nan)
 {
-    network *net = network_build(unit_length, 0, 1);
+    network *net = network_build(_i ? unit_length : unit_variance, 0, 1);
     net->input[0] = 1e20f;
     float *output = infer(net, FS_PRECISION_FP32);
     ck_assert_float_nan(output[0]);
@@ -290,7 +318,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_weight_that_is_not_finite_is_named);
     tcase_add_test(tests, a_negative_variance_is_named);
     tcase_add_loop_test(tests, the_rounding_mode_of_the_host_changes_nothing, 0, 3);
+    tcase_add_loop_test(tests, nan_and_overflow_reach_the_output, 0, 6);
     tcase_add_test(tests, a_very_deep_sum_does_not_overflow);
-    tcase_add_test(tests, a_length_that_overflows_does_not_give_zeros);
+    tcase_add_loop_test(tests, a_norm_that_overflows_gives_nan, 0, 2);
     tcase_add_test(tests, wrong_shapes_are_refused);
 }
