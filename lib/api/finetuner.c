@@ -113,6 +113,11 @@ static fewshot_status fit_frozen(const fewshot_finetuner *finetuner,
         recipe->temperature_factor = tuned->temperature_factor;
         recipe->novelty_factor = tuned->novelty_factor;
     }
+    fs_head_extras extras;
+    if (!status)
+        status = fs_recipe_extras(recipe, options, &extras);
+    if (!status) /* before any image is embedded */
+        status = fs_head_check_extras(&extras, options);
     if (!status)
         status = fs_store_new(&origin, 0, &support.examples);
     if (!status)

@@ -189,16 +189,22 @@ static fewshot_status find_trust(fitting *f, const uint32_t *groups) {
 
 /* ---- All of it ---- */
 
+fewshot_status fs_head_check_extras(const fs_head_extras *extras, const fewshot_options *options) {
+    const int64_t method = fs_option_int(options, FS_OPTION_METHOD);
+    if (method == FS_METHOD_DC && !extras->base)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
+                       "the method dc needs a calibrator: make one from base classes");
+    if (method == FS_METHOD_SIAMESE && !extras->pair_weights)
+        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
+                       "the method siamese needs a backbone trained with the objective siamese");
+    return FEWSHOT_OK;
+}
+
 static fewshot_status check_extras(fitting *f) {
     if (!fs_is_method(&f->lesson, FS_METHOD_TRANSFER) &&
         !fs_is_method(&f->lesson, FS_METHOD_TRANSDUCTIVE_FINETUNE))
         f->extras.weights = NULL;
-    if (fs_is_method(&f->lesson, FS_METHOD_DC) && !f->extras.base)
-        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
-                       "the method dc needs a calibrator: make one from base classes");
-    if (fs_is_method(&f->lesson, FS_METHOD_SIAMESE) && !f->extras.pair_weights)
-        return fs_fail(FEWSHOT_ERROR_ARGUMENT,
-                       "the method siamese needs a backbone trained with the objective siamese");
+    FS_TRY(fs_head_check_extras(&f->extras, f->lesson.settings));
     if (f->extras.base && f->extras.base->width != f->head->width)
         return fs_fail(FEWSHOT_ERROR_MISMATCH, "the calibrator has width %zu, but the examples %zu",
                        f->extras.base->width, f->head->width);

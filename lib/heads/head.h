@@ -27,6 +27,9 @@ typedef struct fs_head_extras {
     bool of_images;
 } fs_head_extras;
 
+/* Refuses a method that lacks what it needs, as fitting would. */
+fewshot_status fs_head_check_extras(const fs_head_extras *extras, const fewshot_options *options);
+
 /* Fits by the option `method`. `extras` may be NULL. Long fits report progress: a caller that fits
  * on the pool's threads passes options without callbacks. */
 fewshot_status fs_head_fit(const fs_support *support, const fs_head_extras *extras,

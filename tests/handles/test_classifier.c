@@ -114,6 +114,11 @@ START_TEST(what_does_not_belong_is_refused_by_name)
                  FEWSHOT_ERROR_MISMATCH, "calibrator");
     assert_fails(fewshot_finetuner_fit(dc, support, (float[WIDTH]){INFINITY}, 1, NULL, &none),
                  FEWSHOT_ERROR_NUMERIC, "unlabelled");
+    fewshot_finetuner *bare = finetuner_with("method=dc", NULL);
+    assert_ok(fewshot_dataset_add_encoded(images, "junk", 4, "never decoded", "red", NULL));
+    assert_fails(fewshot_finetuner_fit_images(bare, backbone, images, NULL, NULL, &none),
+                 FEWSHOT_ERROR_ARGUMENT, "needs a calibrator");
+    fewshot_finetuner_free(bare);
     fewshot_options *transfer = options_from("method=transfer");
     assert_fails(fewshot_finetuner_fit(dc, support, NULL, 0, transfer, &none),
                  FEWSHOT_ERROR_ARGUMENT, "on images");
