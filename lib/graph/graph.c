@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-/* Keeps every offset within one image's activations in 32 bits. */
+/* Of one image in one layer: 2 GiB, far above any real network. */
 enum { MOST_VALUES = 1 << 29 };
 
 static fs_value append(fs_graph *graph, fs_node node) {

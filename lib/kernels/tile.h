@@ -42,7 +42,7 @@ typedef struct fs_rows {
     const char *data;
     size_t count;
     size_t stride;           /* bytes between rows, unless there are */
-    const uint32_t *offsets; /* the bytes from `data` to each row */
+    const size_t *offsets;   /* the bytes from `data` to each row */
     size_t runs, run_stride; /* each row's runs and the bytes between them */
     size_t run_words;
     const fs_quantum *quanta; /* integer formats only */

@@ -38,7 +38,7 @@ static size_t lines_under(const fs_convolution *c, size_t first, size_t count) {
 
 typedef struct scratch {
     fs_quantum *quantum;
-    uint32_t *offsets;
+    size_t *offsets;
     char *lines;
 } scratch;
 
@@ -137,7 +137,7 @@ static fs_rows ready(const fs_convolution_call *call, const fs_band *band) {
     for (size_t line = 0; line < band->count; line++) {
         const size_t start = (top_line(c, band->first + line) - top) * stride;
         for (size_t x = 0; x < c->out.width; x++)
-            s.offsets[line * c->out.width + x] = (uint32_t)(start + x * c->window.stride * pixel);
+            s.offsets[line * c->out.width + x] = start + x * c->window.stride * pixel;
     }
     return (fs_rows){.data = s.lines,
                      .count = band->count * c->out.width,
