@@ -20,10 +20,8 @@ import fewshot
 SHOTS = 100
 VIT = {"image_size": 28, "patch_size": 4, "channels": 64, "blocks": 4, "pooling": "patches"}
 PRETRAINING = {"objective": "mae", "steps": 3000, "crop_area": 1, "learning_rate": 3e-3}
-LEARNERS: list[dict[str, Any]] = [
-    {"method": "logistic"},
-    {"method": "transfer", "holdout": 0, "learning_rate": 1e-3, "epochs": 20, "crop_area": 1},
-]
+TUNING = {"holdout": 0, "learning_rate": 1e-3, "crop_area": 1, "flips": "horizontal"}
+LEARNERS: list[dict[str, Any]] = [{"method": "logistic"}, {"method": "transfer", **TUNING}]
 
 
 def first_of_each(images: fewshot.Dataset) -> fewshot.Dataset:

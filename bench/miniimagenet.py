@@ -14,16 +14,13 @@ from long_runs import Run, arguments_for, labels_of, percent, run_once, ungroupe
 
 import fewshot
 
-EPISODES = 600
-METHODS = [
-    ("prototype", "published"),
-    ("simpleshot", "published"),
-    ("logistic", "published"),
-    ("baseline++", "published"),
-    ("dc", "published"),
-    ("dc", "default"),
-    ("auto", "default"),
-]
+EPISODES, FEWER_EPISODES = 600, 50  # published dc draws 3,750 points in each
+PUBLISHED = ("prototype", "simpleshot", "logistic", "baseline++")
+METHODS = {
+    "classify": [*((m, "published") for m in PUBLISHED), ("dc", "default"), ("auto", "default")],
+    "baseline++": [("prototype", "published"), ("baseline++", "published")],
+    "meta-baseline": [("prototype", "published")],
+}
 
 
 def train(objective: str, data: Path, runs: Path, threads: int) -> Run:
@@ -31,8 +28,13 @@ def train(objective: str, data: Path, runs: Path, threads: int) -> Run:
     options: dict[str, Any] = {"objective": objective, "threads": threads}
     if objective == "meta-baseline":
         start = train("classify", data, runs, threads).backbone
-        options |= {"steps": 400, "validation": data / "val", "validation_steps": 50}
+        options |= {"steps": 300, "validation": data / "val", "validation_steps": 50}
     return run_once(runs / objective, start, data / "base", **options)
+
+
+def paired_difference(results: dict[str, fewshot.Evaluation]) -> str:
+    gains = 100 * (results["dc"].accuracies - results["prototype"].accuracies)
+    return f"{gains.mean():+.1f} ± {1.96 * gains.std(ddof=1) / len(gains) ** 0.5:.1f}"
 
 
 def rows(objective: str, run: Run, data: Path, threads: int) -> Iterator[list[str]]:
@@ -40,20 +42,25 @@ def rows(objective: str, run: Run, data: Path, threads: int) -> Iterator[list[st
     novel, base = fewshot.Prototypes(backbone), fewshot.Calibrator(backbone)
     files = sorted(data.glob("novel/*/*"))
     novel.add_images(backbone, ungrouped(files, labels_of(files)), threads=threads)
-    base.add_images(backbone, data / "base", threads=threads)
-    for method, recipe in METHODS:
+    if objective == "classify":
+        base.add_images(backbone, data / "base", threads=threads)
+    task = {"ways": 5, "episodes": EPISODES, "open_set": False, "threads": threads}
+    for method, recipe in METHODS[objective]:
         tester = fewshot.Finetuner(
             calibrator=base if method == "dc" else None, method=method, recipe=recipe
         )
-        task = {"ways": 5, "episodes": EPISODES, "open_set": False, "threads": threads}
         results = [tester.evaluate(novel, shots=shots, **task)[method] for shots in (1, 5)]
         yield [objective, method, recipe, *map(percent, results)]
+    if objective == "classify":
+        tester = fewshot.Finetuner(calibrator=base, recipe="published")
+        task["episodes"] = FEWER_EPISODES
+        pairs = [tester.evaluate(novel, "prototype,dc", shots=shots, **task) for shots in (1, 5)]
+        yield [objective, "dc, less prototype", "published", *map(paired_difference, pairs)]
 
 
 def main() -> None:
-    objectives = ["classify", "baseline++", "meta-baseline"]
     parser = arguments_for(__doc__, "holds base/, val/ and novel/")
-    parser.add_argument("--objectives", nargs="+", choices=objectives, default=objectives)
+    parser.add_argument("--objectives", nargs="+", choices=METHODS, default=list(METHODS))
     given = parser.parse_args()
     runs = {name: train(name, given.data, given.runs, given.threads) for name in given.objectives}
     print_table(
