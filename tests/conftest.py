@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import signal
 import subprocess
 from pathlib import Path
 
@@ -30,6 +31,11 @@ BASE = [(30, 30, 30), (220, 220, 220), (40, 200, 200), (200, 50, 200), (250, 150
 
 def pytest_addoption(parser):
     parser.addoption("--hub", action="store_true", help="run the tests on pretrained checkpoints")
+
+
+def pytest_configure():
+    # A run in the background starts with Ctrl-C ignored, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -113,11 +113,10 @@ def test_ctrl_c_ends_the_call_and_changes_nothing(backbone, many_images):
         started.set()
         steps.append(done)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         backbone.embed(many_images, progress=progress)
-    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert steps[-1] < MANY
     assert np.isfinite(backbone.embed(np.zeros((8, 8), np.uint8))).all()
 
