@@ -98,6 +98,8 @@ fewshot_status fewshot_classifier_refit(fewshot_classifier *classifier,
     FS_TRY(fit_head(recipe, support->examples, NULL, &merged, &head));
     fewshot_prototypes old = classifier->support; /* which `support` may be */
     classifier->support = fs_prototypes_share(support);
+    if (!classifier->support.unsaved)
+        classifier->support.unsaved = fs_backbone_retain(old.unsaved);
     fs_prototypes_drop(&old);
     fs_head_release(classifier->head);
     classifier->head = head;

@@ -103,13 +103,15 @@ fewshot_status fs_classifier_import(const fs_saved *saved, const fewshot_options
 
 /* A bundle must be taken while the file is open, and weights that the caller names are checked at
  * once. Any other backbone waits for the first image. */
-static fewshot_status open_backbone_if_due(const fs_saved *saved, fs_recipe *recipe) {
+static fewshot_status open_backbone_if_due(const fs_saved *saved, fewshot_classifier *classifier) {
+    fs_recipe *recipe = classifier->recipe;
     const bool named = fs_option_given(&recipe->options, FS_OPTION_BACKBONE);
     if (!recipe->origin.identity || !(named || recipe->bundled))
         return FEWSHOT_OK;
     fewshot_backbone *backbone;
     FS_TRY(fs_backbone_open_identity(recipe->origin.identity, saved, &recipe->options, &backbone));
     recipe->backbone = backbone;
+    classifier->support.unsaved = fs_backbone_retain(backbone);
     return fs_origin_match(&recipe->origin, fs_origin_of(backbone), "the backbone");
 }
 
@@ -120,7 +122,7 @@ static fewshot_status load(fs_source source, const fewshot_options *options,
     FS_TRY(fs_saved_open(source, "classifier", &saved));
     fewshot_status status = fs_classifier_import(&saved, options, &made);
     if (!status)
-        status = open_backbone_if_due(&saved, made->recipe);
+        status = open_backbone_if_due(&saved, made);
     if (status)
         fewshot_classifier_free(made);
     else

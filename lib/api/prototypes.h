@@ -7,7 +7,7 @@
 
 struct fewshot_prototypes {
     fs_store *examples;
-    /* The backbone that embedded them, if its identity could not find it again; or NULL. */
+    /* The backbone that embedded them, if its identity may not find it again; or NULL. */
     fewshot_backbone *unsaved;
 };
 

@@ -228,6 +228,29 @@ START_TEST(a_backbone_that_was_never_saved_travels_with_its_embeddings)
 }
 END_TEST
 
+START_TEST(a_bundled_backbone_travels_with_its_embeddings)
+{
+    fewshot_backbone *backbone = tiny_backbone(1);
+    fewshot_classifier *first = fitted_on_squares(backbone, ""), *bundle = reloaded(first);
+    if (_i) { /* a saved set has no weights */
+        handles copy = {0};
+        assert_ok(fewshot_prototypes_save_bytes(fewshot_classifier_prototypes(first), &copy.bytes,
+                                                &copy.size));
+        assert_ok(fewshot_prototypes_load_bytes(copy.bytes, copy.size, &copy.set));
+        assert_ok(fewshot_classifier_refit(bundle, copy.set, NULL));
+        handles_clear(&copy);
+    }
+    fewshot_classifier *second = fitted(fewshot_classifier_prototypes(bundle), "method=ridge");
+    fewshot_classifier_free(bundle);
+    fewshot_classifier *loaded = reloaded(second);
+    assert_names_squares(loaded);
+    fewshot_classifier_free(loaded);
+    fewshot_classifier_free(second);
+    fewshot_classifier_free(first);
+    fewshot_backbone_free(backbone);
+}
+END_TEST
+
 START_TEST(a_tuned_backbone_is_saved_with_its_classifier)
 {
     fewshot_backbone *backbone = saved_backbone(1, scratch_path("home"));
@@ -355,6 +378,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_backbone_opens_late_and_must_be_the_same);
     tcase_add_test(tests, a_bundle_needs_no_other_file_and_stays_a_bundle);
     tcase_add_test(tests, a_backbone_that_was_never_saved_travels_with_its_embeddings);
+    tcase_add_loop_test(tests, a_bundled_backbone_travels_with_its_embeddings, 0, 2);
     tcase_add_loop_test(tests, a_tuned_backbone_is_saved_with_its_classifier, 0, 2);
     tcase_add_test(tests, adding_an_example_and_removing_it_restores_the_answers);
     tcase_add_loop_test(tests, skipped_images_leave_the_other_answers_in_place, 0, 2);
