@@ -170,11 +170,13 @@ void fs_calibrator_export(const fewshot_calibrator *calibrator, fs_draft *draft)
     free(labels);
 }
 
+/* The settings may be a stranger's, so they shape the statistics and no later call. */
 static fewshot_status read_statistics(const fs_saved *saved, fewshot_calibrator *calibrator) {
     json_t *settings;
+    fewshot_options stated = {0};
     FS_TRY(fs_origin_import(saved, &calibrator->origin));
     FS_TRY(fs_saved_object(saved, "calibrator", &settings));
-    FS_TRY(fs_options_from_json(&calibrator->options, settings));
+    FS_TRY(fs_options_from_json(&stated, settings));
     fs_tensor tensors[FS_BASE_TENSORS];
     fs_saved_tensors(saved, PREFIX, fs_base_tensor_names, tensors, FS_BASE_TENSORS);
     const char **labels;
@@ -182,8 +184,8 @@ static fewshot_status read_statistics(const fs_saved *saved, fewshot_calibrator 
     FS_TRY(fs_saved_strings(saved, PREFIX "labels", 0, FS_MAX_CLASSES, &labels, &class_count));
     fewshot_status status = fs_check_labels(labels, class_count);
     if (!status)
-        status = fs_base_statistics_restore(calibrator->origin.width, &calibrator->options, labels,
-                                            class_count, tensors, &calibrator->statistics);
+        status = fs_base_statistics_restore(calibrator->origin.width, &stated, labels, class_count,
+                                            tensors, &calibrator->statistics);
     free(labels);
     return status;
 }

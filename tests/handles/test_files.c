@@ -109,6 +109,23 @@ START_TEST(a_right_checksum_does_not_vouch_for_the_contents)
 }
 END_TEST
 
+START_TEST(a_calibrator_file_cannot_let_broken_images_pass)
+{
+    handles own = {.backbone = tiny_backbone(1), .images = squares(0, 3)};
+    fewshot_calibrator *loaded;
+    assert_ok(fewshot_calibrator_new(WIDTH, fewshot_backbone_identity(own.backbone), NULL,
+                                     &own.calibrator));
+    assert_ok(fewshot_calibrator_save_bytes(own.calibrator, &own.bytes, &own.size));
+    forge(own.bytes, own.size, "calibrator_tukey\\\":1.0", "skip_broken\\\":    true");
+    assert_ok(fewshot_calibrator_load_bytes(own.bytes, own.size, &loaded));
+    assert_ok(fewshot_dataset_add_encoded(own.images, "no image", 8, "broken", "red", NULL));
+    assert_fails(fewshot_calibrator_add_images(loaded, own.backbone, own.images, NULL),
+                 FEWSHOT_ERROR_FORMAT, "broken");
+    fewshot_calibrator_free(loaded);
+    handles_clear(&own);
+}
+END_TEST
+
 START_TEST(other_files_are_refused_by_path)
 {
     char *json;
@@ -302,6 +319,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, another_kind_or_a_later_version_is_named, 0, FS_COUNT(kinds));
     tcase_add_loop_test(tests, a_right_checksum_does_not_vouch_for_the_contents, 0,
                         FS_COUNT(forgeries));
+    tcase_add_test(tests, a_calibrator_file_cannot_let_broken_images_pass);
     tcase_add_test(tests, other_files_are_refused_by_path);
     tcase_add_test(tests, a_full_disk_leaves_the_old_file);
     tcase_add_test(tests, a_header_past_the_limit_is_not_parsed);
