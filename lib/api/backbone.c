@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "api/float_mode.h"
+#include "api/origin.h"
 #include "base/memory.h"
 #include "base/shared.h"
 #include "base/text.h"
@@ -83,8 +85,8 @@ static fewshot_status open_located(const fs_location *location, fs_precision rec
 
 fewshot_status fewshot_backbone_open(const char *model, const fewshot_options *options,
                                      fewshot_backbone **backbone) {
-    FS_REQUIRE(backbone);
-    *backbone = NULL;
+    FS_DEFAULT_FLOAT_MODE();
+    FS_OUTPUT(backbone);
     fs_location location;
     FS_TRY(fs_locate_model(model ? model : DEFAULT_MODEL, &location));
     return open_located(&location, FS_PRECISION_AUTO, options, backbone);
@@ -92,8 +94,8 @@ fewshot_status fewshot_backbone_open(const char *model, const fewshot_options *o
 
 fewshot_status fewshot_backbone_new(const char *architecture, const fewshot_options *options,
                                     fewshot_backbone **backbone) {
-    FS_REQUIRE(backbone);
-    *backbone = NULL;
+    FS_DEFAULT_FLOAT_MODE();
+    FS_OUTPUT(backbone);
     FS_REQUIRE(architecture);
     fs_model *model;
     FS_TRY(fs_model_create(architecture, options, &model));
@@ -152,6 +154,7 @@ static fewshot_status open_recorded(const fs_identity *identity, const fs_saved 
 fewshot_status fs_backbone_open_identity(const char *identity, const fs_saved *bundle,
                                          const fewshot_options *options,
                                          fewshot_backbone **backbone) {
+    FS_DEFAULT_FLOAT_MODE();
     *backbone = NULL;
     fs_identity recorded;
     fewshot_status status = fs_identity_parse(identity, &recorded);
@@ -212,6 +215,7 @@ fewshot_status fewshot_backbone_save(const fewshot_backbone *backbone, const cha
 fewshot_status fs_backbone_stream(const fewshot_backbone *backbone, const fewshot_dataset *images,
                                   const fewshot_options *options, fs_embedding_sink *sink,
                                   void *context) {
+    FS_DEFAULT_FLOAT_MODE();
     return fs_embedder_run(backbone->embedder, backbone->name, images, options, sink, context);
 }
 

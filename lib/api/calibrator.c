@@ -1,6 +1,7 @@
 #include "api/calibrator.h"
 
 #include "api/backbone.h"
+#include "api/float_mode.h"
 #include "api/prototypes.h"
 #include "base/memory.h"
 #include "base/pool.h"
@@ -76,6 +77,7 @@ static fewshot_status commit(fewshot_calibrator *calibrator, fs_base_statistics 
 
 fewshot_status fewshot_calibrator_add(fewshot_calibrator *calibrator, const float *embeddings,
                                       size_t count, size_t width, const char *const *labels) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(calibrator);
     FS_TRY(fs_origin_admit(&calibrator->origin, embeddings, count, width));
     FS_TRY(fs_check_labels(labels, count));
@@ -126,6 +128,7 @@ fewshot_status fewshot_calibrator_add_images(fewshot_calibrator *calibrator,
 
 fewshot_status fewshot_calibrator_merge(fewshot_calibrator *calibrator,
                                         const fewshot_calibrator *other) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(calibrator);
     FS_REQUIRE(other);
     FS_TRY(fs_origin_match(&calibrator->origin, other->origin, "the other calibrator"));
@@ -140,6 +143,7 @@ fewshot_status fewshot_calibrator_sample(const fewshot_calibrator *calibrator,
                                          const float *embedding, size_t width, size_t count,
                                          const fewshot_options *options, float *points,
                                          size_t capacity) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(calibrator);
     FS_REQUIRE(embedding);
     FS_TRY(fs_origin_admit(&calibrator->origin, embedding, 1, width));
@@ -196,6 +200,7 @@ fewshot_status fs_calibrator_import(const fs_saved *saved, fewshot_calibrator **
 }
 
 static fewshot_status save(const fewshot_calibrator *calibrator, fs_destination destination) {
+    FS_DEFAULT_FLOAT_MODE();
     fs_draft draft = {0};
     fs_origin_export(&calibrator->origin, &draft);
     fs_calibrator_export(calibrator, &draft);
@@ -203,6 +208,7 @@ static fewshot_status save(const fewshot_calibrator *calibrator, fs_destination 
 }
 
 static fewshot_status load(fs_source source, fewshot_calibrator **calibrator) {
+    FS_DEFAULT_FLOAT_MODE();
     fs_saved saved;
     FS_TRY(fs_saved_open(source, "calibrator", &saved));
     return fs_saved_finish(&saved, fs_calibrator_import(&saved, calibrator));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/backbone.h"
+#include "api/float_mode.h"
 #include "base/memory.h"
 
 /* ---- Lifetime ---- */
@@ -88,6 +89,7 @@ fewshot_status fs_classifier_fit(fs_recipe *recipe, const fewshot_prototypes *su
 fewshot_status fewshot_classifier_refit(fewshot_classifier *classifier,
                                         const fewshot_prototypes *support,
                                         const fewshot_options *options) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(classifier);
     FS_REQUIRE(support);
     const fs_recipe *recipe = classifier->recipe;
@@ -184,6 +186,7 @@ fewshot_status fewshot_classifier_predict(const fewshot_classifier *classifier,
                                           const fewshot_options *options,
                                           fewshot_prediction *predictions, size_t capacity,
                                           float *probabilities, size_t probabilities_capacity) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(classifier);
     FS_REQUIRE(images);
     const size_t count = fewshot_dataset_count(images);
@@ -225,6 +228,7 @@ fewshot_status fewshot_classifier_predict_embeddings(
     const fewshot_classifier *classifier, const float *embeddings, size_t count, size_t width,
     const char *identity, const fewshot_options *options, fewshot_prediction *predictions,
     float *probabilities, size_t probabilities_capacity) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(classifier);
     FS_TRY(fs_check_capacity("predictions", predictions, count, count, 1));
     FS_TRY(check_probabilities(classifier, probabilities, probabilities_capacity, count));

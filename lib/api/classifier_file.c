@@ -1,6 +1,7 @@
 /* A saved classifier: its examples, head and recipe, and the backbone if that is bundled. */
 #include "api/backbone.h"
 #include "api/classifier.h"
+#include "api/float_mode.h"
 #include "base/memory.h"
 
 static const char HEAD[] = "head/";
@@ -20,6 +21,7 @@ static void export_recipe(const fs_recipe *recipe, fs_draft *draft) {
 
 static fewshot_status save(const fewshot_classifier *classifier, const fewshot_options *options,
                            fs_destination destination) {
+    FS_DEFAULT_FLOAT_MODE();
     const fs_recipe *recipe = classifier->recipe;
     const fewshot_backbone *backbone = recipe->backbone;
     const bool bundles = recipe->bundled || fs_option_int(options, FS_OPTION_BUNDLE) ||
@@ -117,6 +119,7 @@ static fewshot_status open_backbone_if_due(const fs_saved *saved, fewshot_classi
 
 static fewshot_status load(fs_source source, const fewshot_options *options,
                            fewshot_classifier **classifier) {
+    FS_DEFAULT_FLOAT_MODE();
     fs_saved saved;
     fewshot_classifier *made;
     FS_TRY(fs_saved_open(source, "classifier", &saved));

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/float_mode.h"
 #include "base/text.h"
 #include "io/images/formats.h"
 #include "io/images/items.h"
@@ -198,6 +199,7 @@ fewshot_status fewshot_dataset_item(const fewshot_dataset *dataset, size_t index
 
 fewshot_status fewshot_dataset_thumbnail(const fewshot_dataset *dataset, size_t index, size_t side,
                                          uint8_t *rgb, size_t *width, size_t *height) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(dataset);
     FS_REQUIRE(rgb);
     FS_REQUIRE(width);

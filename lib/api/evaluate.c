@@ -3,6 +3,7 @@
 
 #include "api/classifier.h"
 #include "api/finetuner.h"
+#include "api/float_mode.h"
 #include "base/memory.h"
 #include "heads/evaluation/evaluation.h"
 
@@ -67,6 +68,7 @@ static fewshot_status enter_contestants(const fs_recipe *recipe, const char *met
 fewshot_status fewshot_finetuner_evaluate(const fewshot_finetuner *finetuner,
                                           const fewshot_prototypes *data, const char *methods,
                                           const fewshot_options *options, char **json) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_OUTPUT(json);
     FS_REQUIRE(finetuner);
     FS_REQUIRE(data);
@@ -98,6 +100,7 @@ fewshot_status fewshot_finetuner_evaluate(const fewshot_finetuner *finetuner,
 fewshot_status fewshot_classifier_evaluate(const fewshot_classifier *classifier,
                                            const fewshot_prototypes *test,
                                            const fewshot_options *options, char **json) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_OUTPUT(json);
     FS_REQUIRE(classifier);
     FS_REQUIRE(test);

@@ -2,6 +2,7 @@
 
 #include "api/backbone.h"
 #include "api/classifier.h"
+#include "api/float_mode.h"
 #include "base/memory.h"
 #include "base/pool.h"
 
@@ -70,6 +71,7 @@ fewshot_status fewshot_finetuner_fit(const fewshot_finetuner *finetuner,
                                      const fewshot_prototypes *support, const float *unlabelled,
                                      size_t unlabelled_count, const fewshot_options *options,
                                      fewshot_classifier **classifier) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_OUTPUT(classifier);
     FS_REQUIRE(finetuner);
     FS_REQUIRE(support);
@@ -137,6 +139,7 @@ fewshot_status
 fewshot_finetuner_fit_images(const fewshot_finetuner *finetuner, const fewshot_backbone *backbone,
                              const fewshot_dataset *support, const fewshot_dataset *unlabelled,
                              const fewshot_options *options, fewshot_classifier **classifier) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_OUTPUT(classifier);
     FS_REQUIRE(finetuner);
     FS_REQUIRE(backbone);

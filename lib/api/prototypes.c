@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/backbone.h"
+#include "api/float_mode.h"
 #include "base/memory.h"
 #include "heads/head.h"
 #include "io/images/dataset.h"
@@ -254,6 +255,7 @@ fewshot_status fewshot_prototypes_example(const fewshot_prototypes *prototypes, 
 
 fewshot_status fewshot_prototypes_means(const fewshot_prototypes *prototypes, float *means,
                                         size_t capacity) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(prototypes);
     const fs_support support = fs_store_support(prototypes->examples);
     FS_TRY(fs_check_capacity("means", means, capacity, support.class_count, support.width));
@@ -264,6 +266,7 @@ fewshot_status fewshot_prototypes_classify(const fewshot_prototypes *prototypes,
                                            const float *embeddings, size_t count, size_t width,
                                            const fewshot_options *options, float *probabilities,
                                            size_t capacity) {
+    FS_DEFAULT_FLOAT_MODE();
     FS_REQUIRE(prototypes);
     const fs_support support = fs_store_support(prototypes->examples);
     if (!support.count)

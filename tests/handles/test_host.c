@@ -112,6 +112,60 @@ START_TEST(the_floating_point_mode_and_signal_mask_are_left_as_found)
 }
 END_TEST
 
+/* Passes through every call that computes on embeddings. Its inputs are made beforehand. */
+static uint64_t hash_of_arithmetic(const points *all, const fewshot_backbone *backbone,
+                                   const fewshot_dataset *images) {
+    enum { COUNT = 6 };
+    float out[COUNT][WIDTH] = {0};
+    fewshot_prediction predictions[COUNT];
+    handles own = {.set = set_of(all, 0, all->count)};
+    assert_ok(fewshot_prototypes_means(own.set, *out, sizeof out / sizeof **out));
+    uint64_t hash = hash_bytes(0, out, sizeof out);
+    assert_ok(fewshot_prototypes_classify(own.set, *all->rows, 2, WIDTH, NULL, out[0], WIDTH));
+    assert_ok(fewshot_backbone_similarity(backbone, images, images, NULL, out[1], WIDTH));
+    assert_ok(fewshot_calibrator_new(WIDTH, NULL, NULL, &own.calibrator));
+    assert_ok(fewshot_calibrator_add(own.calibrator, *all->rows, all->count, WIDTH, all->labels));
+    assert_ok(fewshot_calibrator_merge(own.calibrator, own.calibrator));
+    assert_ok(fewshot_calibrator_sample(own.calibrator, *all->rows, WIDTH, 1, NULL, out[2], WIDTH));
+
+    own.finetuner = finetuner_with("threads=2", NULL);
+    assert_ok(fewshot_finetuner_fit(own.finetuner, own.set, NULL, 0, NULL, &own.classifier));
+    assert_ok(fewshot_classifier_predict_embeddings(own.classifier, *all->rows, 2, WIDTH, NULL,
+                                                    NULL, predictions, out[3], WIDTH));
+    assert_ok(fewshot_classifier_refit(own.classifier, own.set, NULL));
+    hash += classifier_hash(own.classifier);
+    assert_ok(fewshot_classifier_evaluate(own.classifier, own.set, NULL, &own.json));
+    fewshot_free(own.json);
+    assert_ok(fewshot_finetuner_evaluate(own.finetuner, own.set, NULL, NULL, &own.json));
+
+    fewshot_classifier_free(own.classifier);
+    assert_ok(
+        fewshot_finetuner_fit_images(own.finetuner, backbone, images, NULL, NULL, &own.classifier));
+    assert_ok(fewshot_classifier_predict(own.classifier, images, NULL, predictions, COUNT, out[4],
+                                         (size_t)2 * WIDTH));
+    handles_clear(&own);
+    return hash_bytes(hash, out, sizeof out);
+}
+
+START_TEST(the_hosts_rounding_and_traps_change_no_answer)
+{
+    points *all = points_new(3, 6, 1, 1);
+    handles own = {.backbone = tiny_backbone(1), .images = squares(0, 6)};
+    const uint64_t expected = hash_of_arithmetic(all, own.backbone, own.images);
+    feclearexcept(FE_ALL_EXCEPT);
+    fesetround(FE_UPWARD);
+    feenableexcept(_i ? FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW : 0);
+    const int traps = fegetexcept(); /* many ARM processors have none */
+    const uint64_t found = hash_of_arithmetic(all, own.backbone, own.images);
+    const bool left_as_found = fegetround() == FE_UPWARD && fegetexcept() == traps;
+    fesetenv(FE_DFL_ENV);
+    ck_assert(left_as_found);
+    ck_assert_uint_eq(found, expected);
+    handles_clear(&own);
+    free(all);
+}
+END_TEST
+
 START_TEST(handles_may_be_freed_in_any_order)
 {
     fewshot_backbone *backbone = tiny_backbone(1), *again;
@@ -190,6 +244,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_decimal_comma_changes_nothing);
 #endif
     tcase_add_test(tests, the_floating_point_mode_and_signal_mask_are_left_as_found);
+    tcase_add_loop_test(tests, the_hosts_rounding_and_traps_change_no_answer, 0, 2);
     tcase_add_loop_test(tests, handles_may_be_freed_in_any_order, 0, 12);
     tcase_add_loop_test(tests, a_cancelled_call_ends_at_once_and_changes_nothing, 0, 2);
 }
