@@ -211,7 +211,7 @@ fewshot_status fs_draw_examples(const fs_base_statistics *base, const fewshot_op
         count += fs_class_size(examples, c) * (1 + points_per_example(settings, examples, c));
     if (fs_product(count - examples->count, examples->width) > MOST_DRAWN_FLOATS)
         return fs_fail(FEWSHOT_ERROR_LIMIT,
-                       "%zu points of width %zu are past the limit of 2 GB: lower dc_samples",
+                       "%zu points of width %zu are past the limit of 2 GiB: lower dc_samples",
                        count - examples->count, examples->width);
     FS_TRY(fs_examples_new(examples, count, drawn));
     if (!(drawn->data = *points = fs_alloc(count * examples->width, sizeof **points)))

@@ -14,8 +14,7 @@
 static const float OF_USUAL_DISTANCE = 0.55f;
 
 /* In a smooth cloud of D dimensions, k points are closer together than t times the distance to the
- * next with a probability of about t^((k - 1) D / 2). Real classes have 14 dimensions or so.
- */
+ * next with a probability of about t^((k - 1) D / 2). Real classes have a D near 14. */
 static const float CHANCE = 0.01f;
 enum { USUAL_DIMENSIONS = 14 };
 

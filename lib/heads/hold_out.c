@@ -71,8 +71,7 @@ static void deal_groups(fs_hold_out *plan, size_t folds, size_t group_count) {
     plan->independence = (float)group_count / (float)plan->sample.count;
 }
 
-/* Marks at most `room` of the examples that some round holds out, or of the others, evenly spaced.
- */
+/* Marks at most `room` evenly spaced examples: of those that a round holds out, or the rest. */
 static void mark_witnesses(const fs_hold_out *plan, bool held, size_t room) {
     size_t count = 0;
     for (size_t i = 0; i < plan->sample.count; i++)

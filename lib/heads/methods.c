@@ -141,7 +141,7 @@ static fewshot_status resolve_feeding(const fewshot_options *options,
     return FEWSHOT_OK;
 }
 
-/* A file does not hold the calibrator's part in a head, so its settings come back as they are. */
+/* A head is restored without its calibrator, but keeps the calibration settings that it saved. */
 static void keep_calibration(const fewshot_options *options, fewshot_options *settings) {
     if (fs_option_given(options, FS_OPTION_DC_SAMPLES))
         resolve(options, for_calibration, FS_COUNT(for_calibration), settings);

@@ -26,3 +26,6 @@ void fs_moments_free(fs_moments *moments);
 /* Sorts the values, of which there is at least one, and estimates what a new one stays below with
  * probability `share`. */
 float fs_quantile(float *values, size_t count, float share);
+
+/* In ascending order. */
+void fs_sort_floats(float *values, size_t count);

@@ -114,7 +114,7 @@ static fs_support split(folds *plan, size_t fold, fs_outcome *outcomes, size_t *
     return support;
 }
 
-/* Adds the fold's accuracy to the summary's, unless it has nothing to test. */
+/* Appends the fold's accuracy to the summary's list, unless it has nothing to test. */
 static fewshot_status run_fold(folds *plan, size_t fold, const fs_contestant *contestant,
                                fs_outcome *outcomes, fs_summary *summary) {
     size_t count, right = 0;

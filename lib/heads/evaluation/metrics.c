@@ -1,9 +1,9 @@
 #include "heads/evaluation/metrics.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/memory.h"
+#include "heads/moments.h"
 #include "io/files/json_values.h"
 
 static const float FIXED_ONE = 0x1p20f;
@@ -59,14 +59,9 @@ fs_estimate fs_estimate_mean(const double *values, const double *baseline, const
     return (fs_estimate){mean, 1.96 * error};
 }
 
-static int ascending(const void *first, const void *second) {
-    const float a = *(const float *)first, b = *(const float *)second;
-    return (a > b) - (a < b);
-}
-
 double fs_auroc(float *known, size_t known_count, float *unknown, size_t unknown_count) {
-    qsort(known, known_count, sizeof *known, ascending);
-    qsort(unknown, unknown_count, sizeof *unknown, ascending);
+    fs_sort_floats(known, known_count);
+    fs_sort_floats(unknown, unknown_count);
     double wins = 0;
     for (size_t i = 0, below = 0, up_to = 0; i < unknown_count; i++) {
         while (below < known_count && known[below] < unknown[i])
