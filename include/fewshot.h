@@ -10,6 +10,8 @@
  *            call, except the buffers of a dataset.
  * Threads    Calls that take a const handle may overlap. Any other call needs its handle to
  *            itself. Handles that were idle during a fork() work in the child.
+ * Floats     Embedding, fitting, predicting and evaluating, with their callbacks, run in the
+ *            default floating-point mode. The caller's is back when they return.
  * Arrays     Matrices are row-major float32. `capacity` counts the elements of the buffer before
  *            it. Strings are NUL-terminated, and labels are UTF-8.
  *
@@ -242,15 +244,18 @@ FEWSHOT_API fewshot_status fewshot_prototypes_rename(fewshot_prototypes *prototy
                                                      const char *label, const char *new_label);
 
 FEWSHOT_API size_t fewshot_prototypes_width(const fewshot_prototypes *prototypes);
-FEWSHOT_API const char *fewshot_prototypes_identity(const fewshot_prototypes *prototypes);
 FEWSHOT_API size_t fewshot_prototypes_class_count(const fewshot_prototypes *prototypes);
 FEWSHOT_API size_t fewshot_prototypes_example_count(const fewshot_prototypes *prototypes);
+
+/* NULL for external embeddings. */
+FEWSHOT_API const char *fewshot_prototypes_identity(const fewshot_prototypes *prototypes);
 
 /* The label of a class, or NULL if there is no such class. */
 FEWSHOT_API const char *fewshot_prototypes_label(const fewshot_prototypes *prototypes,
                                                  size_t class_index);
 
-/* The example at `index`, in the order added. Any output may be NULL. */
+/* The example at `index`, in the order added. Any output may be NULL. `*source` is NULL if the
+ * example has none. */
 FEWSHOT_API fewshot_status fewshot_prototypes_example(const fewshot_prototypes *prototypes,
                                                       size_t index, uint64_t *id,
                                                       size_t *class_index, const char **source,
@@ -301,6 +306,7 @@ FEWSHOT_API fewshot_status fewshot_calibrator_sample(const fewshot_calibrator *c
                                                      size_t count, const fewshot_options *options,
                                                      float *points, size_t capacity);
 
+/* Of the options that a calibrator was made with, a file keeps its rank and its power. */
 FEWSHOT_API fewshot_status fewshot_calibrator_save(const fewshot_calibrator *calibrator,
                                                    const char *path);
 FEWSHOT_API fewshot_status fewshot_calibrator_load(const char *path,
@@ -353,14 +359,15 @@ FEWSHOT_API fewshot_status fewshot_finetuner_evaluate(const fewshot_finetuner *f
 
 /* ---- Classifier: what an application ships ---------------------------------------------------
  * A backbone reference, a prototype set and a fitted head. The backbone is opened when the first
- * image needs it, with the settings that the classifier was fitted with. */
+ * image needs it, with the settings that the classifier was fitted with. Options given to a later
+ * call supply callbacks and `skip_broken` and say how it runs; they never change the recipe. */
 
 /* The answer for one image. This layout is permanent. */
 typedef struct fewshot_prediction {
     size_t class_index; /* the best class, even if `unknown`; FEWSHOT_NONE for a skipped image */
     size_t nearest;     /* the index of the most similar example in the prototype set */
     float probability;  /* of the best class */
-    float novelty;      /* how far the image is from every example; above 1 it is `unknown` */
+    float novelty;      /* how far the image is from every class; above 1 it is `unknown` */
     int32_t unknown;    /* 1 if the image seems to belong to none of the classes */
 } fewshot_prediction;
 
