@@ -14,10 +14,10 @@ from long_runs import Run, arguments_for, labels_of, percent, run_once, ungroupe
 
 import fewshot
 
-EPISODES, FEWER_EPISODES = 600, 50  # published dc draws 3,750 points in each
+EPISODES, FEWER_EPISODES = 600, 50  # dc is slow on 1,600 features
 PUBLISHED = ("prototype", "simpleshot", "logistic", "baseline++")
 METHODS = {
-    "classify": [*((m, "published") for m in PUBLISHED), ("dc", "default"), ("auto", "default")],
+    "classify": [*((m, "published") for m in PUBLISHED), ("auto", "default")],
     "baseline++": [("prototype", "published"), ("baseline++", "published")],
     "meta-baseline": [("prototype", "published")],
 }
@@ -26,6 +26,8 @@ METHODS = {
 def train(objective: str, data: Path, runs: Path, threads: int) -> Run:
     start = fewshot.Backbone.new("conv4")
     options: dict[str, Any] = {"objective": objective, "threads": threads}
+    if objective == "baseline++":
+        options["epochs"] = 8
     if objective == "meta-baseline":
         start = train("classify", data, runs, threads).backbone
         options |= {"steps": 300, "validation": data / "val", "validation_steps": 50}
@@ -51,11 +53,11 @@ def rows(objective: str, run: Run, data: Path, threads: int) -> Iterator[list[st
         )
         results = [tester.evaluate(novel, shots=shots, **task)[method] for shots in (1, 5)]
         yield [objective, method, recipe, *map(percent, results)]
-    if objective == "classify":
-        tester = fewshot.Finetuner(calibrator=base, recipe="published")
-        task["episodes"] = FEWER_EPISODES
+    task["episodes"] = FEWER_EPISODES
+    for recipe in ("default", "published") if objective == "classify" else ():
+        tester = fewshot.Finetuner(calibrator=base, recipe=recipe)
         pairs = [tester.evaluate(novel, "prototype,dc", shots=shots, **task) for shots in (1, 5)]
-        yield [objective, "dc, less prototype", "published", *map(paired_difference, pairs)]
+        yield [objective, "dc, less prototype", recipe, *map(paired_difference, pairs)]
 
 
 def main() -> None:
