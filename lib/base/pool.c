@@ -21,7 +21,7 @@ static const double HELP_SECONDS = 15e-6;
 
 /* A worker's seat goes IDLE -> INVITED -> WORKING -> IDLE. The caller withdraws an invitation that
  * was not taken up in time, so it never waits for a thread that the system is not running. */
-enum { IDLE, INVITED, WORKING, DISMISSED };
+enum { STARTING, IDLE, INVITED, WORKING, DISMISSED };
 
 typedef struct seat {
     alignas(FS_CACHE_LINE) atomic_int state;
@@ -94,6 +94,7 @@ static void run_shares(size_t worker) {
 
 static void *work(void *argument) {
     seat *own = argument;
+    announce(own, IDLE);
     for (;;) {
         wait_while(own, IDLE);
         int state = INVITED;
@@ -124,10 +125,13 @@ static void start_workers(size_t wanted) {
     pthread_sigmask(SIG_SETMASK, &all, &host);
     while (pool.started < wanted) {
         seat *next = &pool.seats[pool.started + 1];
-        atomic_store(&next->state, IDLE);
+        atomic_store(&next->state, STARTING);
         atomic_store(&next->sleepers, 0);
         if (pthread_create(&next->thread, NULL, work, next))
             break;
+        /* A thread may allocate as it starts. If the host forked meanwhile, the child could inherit
+         * a locked allocator. */
+        wait_while(next, STARTING);
         pool.started++;
     }
     pthread_sigmask(SIG_SETMASK, &host, NULL);
