@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import signal
 import subprocess
 from pathlib import Path
 
@@ -14,8 +13,6 @@ from PIL import Image
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("FEWSHOT_BUILD", ROOT / "build")).resolve()
 os.environ["FEWSHOT_LIBRARY"] = str(BUILD / "lib/libfewshot.so.0")
-# A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
-signal.signal(signal.SIGINT, signal.default_int_handler)
 
 TINY_CHECKPOINTS = {
     "facebook/dinov2-small": "dinov2",
