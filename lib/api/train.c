@@ -2,6 +2,7 @@
 
 #include "api/backbone.h"
 #include "api/finetuner.h"
+#include "api/float_mode.h"
 #include "base/memory.h"
 #include "train/pretrain.h"
 #include "train/tune.h"
@@ -15,6 +16,7 @@ fewshot_status fewshot_finetuner_train(const fewshot_finetuner *finetuner,
     FS_REQUIRE(finetuner);
     FS_REQUIRE(backbone);
     FS_REQUIRE(images);
+    FS_DEFAULT_FLOAT_MODE();
     fewshot_options merged;
     fs_model *model;
     FS_TRY(fs_options_merge(&finetuner->options, options, &merged));

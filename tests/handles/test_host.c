@@ -166,6 +166,26 @@ START_TEST(the_hosts_rounding_and_traps_change_no_answer)
 }
 END_TEST
 
+START_TEST(the_hosts_rounding_changes_no_trained_weight)
+{
+    handles own = {.backbone = tiny_backbone(1),
+                   .images = squares(0, 6),
+                   .finetuner = finetuner_with("steps=3", NULL)};
+    fewshot_backbone *trained[2];
+    for (size_t i = 0; i < 2; i++) {
+        fesetround(i ? FE_UPWARD : FE_TONEAREST);
+        assert_ok(fewshot_finetuner_train(own.finetuner, own.backbone, own.images, NULL, NULL, NULL,
+                                          &trained[i]));
+    }
+    ck_assert(fegetround() == FE_UPWARD);
+    fesetround(FE_TONEAREST);
+    ck_assert_str_eq(fewshot_backbone_identity(trained[0]), fewshot_backbone_identity(trained[1]));
+    fewshot_backbone_free(trained[0]);
+    fewshot_backbone_free(trained[1]);
+    handles_clear(&own);
+}
+END_TEST
+
 START_TEST(handles_may_be_freed_in_any_order)
 {
     fewshot_backbone *backbone = tiny_backbone(1), *again;
@@ -239,6 +259,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, both_sides_of_a_fork_go_on);
+    tcase_add_test(tests, the_hosts_rounding_changes_no_trained_weight);
     tcase_add_test(tests, threads_follow_affinity_and_end_with_the_last_handle);
 #ifdef LOCALE_FOLDER
     tcase_add_test(tests, a_decimal_comma_changes_nothing);
