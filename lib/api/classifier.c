@@ -53,10 +53,10 @@ static fewshot_status fit_head(const fs_recipe *recipe, const fs_store *examples
         return fs_fail(FEWSHOT_ERROR_ARGUMENT, "a classifier needs at least one example");
     fs_head_extras extras;
     FS_TRY(fs_recipe_extras(recipe, options, &extras));
-    if (tuned && tuned->weights && tuned->classes == examples->class_count) {
-        extras.weights = tuned->weights;
-        extras.bias = tuned->biases;
-        extras.unit_inputs = tuned->normalizes;
+    if (tuned && tuned->learned.weights && tuned->learned.classes == examples->class_count) {
+        extras.weights = tuned->learned.weights;
+        extras.bias = tuned->learned.biases;
+        extras.unit_inputs = tuned->learned.unit_inputs;
     }
     fs_support support;
     FS_TRY(fs_store_grouped_support(examples, &support));

@@ -112,8 +112,8 @@ static fewshot_status fit_frozen(const fewshot_finetuner *finetuner,
     fs_recipe *recipe;
     fewshot_status status = fs_finetuner_recipe(finetuner, &origin, backbone, options, &recipe);
     if (!status && tuned && tuned->changed) {
-        recipe->temperature_factor = tuned->temperature_factor;
-        recipe->novelty_factor = tuned->novelty_factor;
+        recipe->temperature_factor = tuned->learned.temperature_factor;
+        recipe->novelty_factor = tuned->learned.novelty_factor;
     }
     fs_head_extras extras;
     if (!status)

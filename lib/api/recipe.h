@@ -13,7 +13,7 @@ typedef struct fs_recipe {
 
     fewshot_calibrator *calibrator;           /* or NULL */
     fs_tensor unlabelled;                     /* rows x width, or zeroed */
-    float temperature_factor, novelty_factor; /* see fs_tuned */
+    float temperature_factor, novelty_factor; /* see fs_tuning */
 
     _Atomic(fewshot_backbone *) backbone;
     bool bundled; /* it came with its weights, so it is saved with them */

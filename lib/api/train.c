@@ -5,7 +5,6 @@
 #include "api/float_mode.h"
 #include "base/memory.h"
 #include "train/pretrain.h"
-#include "train/tune.h"
 
 fewshot_status fewshot_finetuner_train(const fewshot_finetuner *finetuner,
                                        const fewshot_backbone *backbone,
@@ -27,18 +26,14 @@ fewshot_status fewshot_finetuner_train(const fewshot_finetuner *finetuner,
 fewshot_status fs_tune_backbone(const fewshot_backbone *backbone, const fewshot_dataset *support,
                                 const fewshot_dataset *unlabelled, const fewshot_options *options,
                                 fs_tuned *tuned) {
-    fs_tuning result;
+    *tuned = (fs_tuned){0};
     fewshot_status status =
-        fs_tune(fs_backbone_model(backbone), support, unlabelled, options, &result);
-    *tuned = (fs_tuned){.changed = result.model,
-                        .classes = result.classes,
-                        .weights = result.weights,
-                        .biases = result.biases,
-                        .normalizes = result.unit_inputs,
-                        .temperature_factor = result.temperature_factor,
-                        .novelty_factor = result.novelty_factor};
-    if (result.model)
-        status = fs_backbone_from_model(result.model, backbone, options, &tuned->backbone);
+        fs_tune(fs_backbone_model(backbone), support, unlabelled, options, &tuned->learned);
+    fs_model *model = tuned->learned.model;
+    tuned->learned.model = NULL;
+    tuned->changed = model;
+    if (model)
+        status = fs_backbone_from_model(model, backbone, options, &tuned->backbone);
     else
         tuned->backbone = fs_backbone_retain(backbone);
     if (status)
@@ -48,7 +43,7 @@ fewshot_status fs_tune_backbone(const fewshot_backbone *backbone, const fewshot_
 
 void fs_tuned_free(fs_tuned *tuned) {
     fewshot_backbone_free(tuned->backbone);
-    free(tuned->weights);
-    free(tuned->biases);
+    free(tuned->learned.weights);
+    free(tuned->learned.biases);
     *tuned = (fs_tuned){0};
 }

@@ -5,10 +5,16 @@
 
 typedef struct fs_tuning {
     fs_model *model; /* NULL if the backbone stays as it was */
-    /* The output layer, where it is to be the classifier's head; see fs_tuned. */
+
+    /* The head that trained with the backbone, over classes in the order of their labels:
+     * logits = weights * x + biases, where x is the embedding, at unit length if `unit_inputs`. */
     size_t classes;
     float *weights, *biases;
     bool unit_inputs;
+
+    /* A tuned backbone has seen its support images, so they look easier than new images will.
+     * Held-back images measured by how much: multiply a temperature and a novelty threshold that
+     * were fitted on the support set by these. Both are 1 where nothing was held back. */
     float temperature_factor, novelty_factor;
 } fs_tuning;
 
